@@ -16,7 +16,7 @@ from ._merging.tree import MergeTree
 from ._segmentation.cas import CAS_AS_PRINTED, CASSegmenter, cas
 from ._segmentation.dslic import DSLIC_AS_PRINTED, DSLICSegmenter, dslic
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CAS_AS_PRINTED",

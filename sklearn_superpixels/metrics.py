@@ -5,35 +5,43 @@ in which case the scores are averaged. Pixels that are no-data in `labels`, or u
 truth, do not count; if none are left, the score is NaN. Equation numbers are the CAS paper's.
 """
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ._core.batch import as_batch, as_targets
 from ._core.borders import dilate_by_ball, find_borders
-from ._core.containers import Segmentation, as_segmentation, read_source_pixels, restrict_to_labels
+from ._core.containers import (
+    ImageContainer,
+    Segmentation,
+    as_segmentation,
+    read_source_pixels,
+    restrict_to_labels,
+)
 from ._core.estimators import unwrap_frozen
 from ._core.regions import compute_band_statistics, compute_roundness
-from ._engine import RunLengthLabels
-from ._io.axes import ChannelAxis, is_auto
-from ._io.batch import as_batch, as_targets
-from ._io.files import is_path, read_geometry
-from ._io.masks import (
-    as_ground_truth,
-    as_ground_truths,
-    as_segments,
+from ._core.targets import (
     check_ignore_label,
     check_signed_binary,
     count_overlaps,
     find_labeled_pixels,
 )
+from ._engine import RunLengthLabels
+from ._io.axes import ChannelAxis, is_auto
+from ._io.data_arrays import is_data_array
+from ._io.files import is_path
+from ._io.masks import as_ground_truth, as_ground_truths, read_segments
+from ._io.metadata import NO_METADATA, LazyImage, ReadRequest
+from ._io.readers import open_source
 from ._utils.arrays import ClassArray, CountArray, IndexArray
 from ._utils.parallel import map_with_positions
-from ._utils.validation import check_real
+from ._utils.validation import InvalidParameter, check_choice, check_real
 
 __all__ = [
     "achievable_segmentation_accuracy",
@@ -63,10 +71,9 @@ def _check_classes(truths: Sequence[ClassArray], ignore_label: Any) -> None:
 
 
 def _read_pair(truth: Any, labels: Any, ignore_label: Any) -> tuple[list[ClassArray], IndexArray]:
-    segments = as_segments(labels)
-    truths = as_ground_truths(truth, labels if isinstance(labels, Segmentation) else segments)
+    truths = as_ground_truths(truth, segments := read_segments(labels))
     _check_classes(truths, ignore_label)
-    return truths, segments
+    return truths, segments.array
 
 
 def _score_overlaps(
@@ -300,10 +307,16 @@ def _get_final_step(estimator: Any) -> Any:
     )
 
 
-def _read_truth_of_prediction(target: Any, image: Any, prediction: ClassArray) -> ClassArray:
-    if is_path(image) and is_path(target):
-        return as_ground_truth(target, read_geometry(Path(image))._replace(shape=prediction.shape))
-    return as_ground_truth(target, image if isinstance(image, Segmentation) else prediction)
+def _read_truth(target: Any, image: Any, shape: tuple[int, ...]) -> ClassArray:
+    """Read the mask of an item of X, whose prediction has the spatial `shape`."""
+    if isinstance(image, tuple | list):  # A pair, which starts with its image or segmentation.
+        image = image[0]
+    if isinstance(image, ImageContainer):
+        return as_ground_truth(target, image)
+    metadata = NO_METADATA
+    if (is_path(image) or is_data_array(image)) and not isinstance(target, np.ndarray):
+        metadata = open_source(image, ReadRequest("auto", shape, "header")).metadata
+    return as_ground_truth(target, LazyImage.from_header(shape, metadata))
 
 
 @dataclass(frozen=True)
@@ -314,33 +327,62 @@ class PixelScorer:
     sign: int
     ignore_label: Any
     options: dict[str, Any] = field(default_factory=dict)
+    response_method: str = "predict"
+
+    def _score_probabilities(self, truths: ClassArray, scores: Any, classes: ClassArray) -> float:
+        options, parameters = dict(self.options), _list_parameters(self.metric)
+        if "labels" in parameters:  # The truth of a fold may lack a class.
+            options.setdefault("labels", classes)
+        if len(classes) == 2:
+            if "pos_label" in parameters:
+                options.setdefault("pos_label", classes[1])
+            scores = scores[:, classes.tolist().index(options.get("pos_label", classes[1]))]
+        return self.metric(truths, scores, **options)
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         images = as_batch(X)
         targets = as_targets(y, len(images))
-        final_step = _get_final_step(estimator)
+        final_step, is_hard = _get_final_step(estimator), self.response_method == "predict"
         no_data_label = getattr(final_step, "ignore_label", -1)
         ignore_label = no_data_label if is_auto(self.ignore_label) else self.ignore_label
 
         def select_labeled_pixels(
             truth: ClassArray, prediction: ClassArray
         ) -> tuple[ClassArray, ClassArray]:
-            if hasattr(final_step, "classes_"):  # Any other value marks no-data.
-                has_data = np.isin(prediction, final_step.classes_)
+            if not is_hard:
+                has_data = ~np.isnan(prediction[..., 0])
+            elif hasattr(final_step, "classes_"):  # Any other value marks no-data.
+                has_data = np.isin(prediction, final_step.classes_) & ~np.ma.getmask(prediction)
             else:
                 has_data = find_labeled_pixels(prediction, no_data_label)
             labeled = find_labeled_pixels(truth, ignore_label) & has_data
             return np.asarray(truth)[labeled], np.asarray(prediction)[labeled]
 
-        masks = estimator.predict(images)
-        truth_masks = map_with_positions(_read_truth_of_prediction, 0, targets, images, masks)
+        if not hasattr(estimator, self.response_method):
+            raise InvalidParameter(
+                f"The metric needs response_method={self.response_method!r}, which "
+                f"{final_step!r} lacks."
+            )
+        masks = getattr(estimator, self.response_method)(images)
+        shapes = [mask.shape if is_hard else mask.shape[:-1] for mask in masks]
+        truth_masks = map_with_positions(_read_truth, 0, targets, images, shapes)
         if not is_auto(self.ignore_label):
             _check_classes(truth_masks, ignore_label)
         pairs = map_with_positions(select_labeled_pixels, 0, truth_masks, masks)
         truths, predictions = map(np.concatenate, zip(*pairs, strict=True))
         if len(truths) == 0:
             raise ValueError(f"y has no labeled pixel to score; ignore_label is {ignore_label!r}.")
-        return self.sign * float(self.metric(truths, predictions, **self.options))
+        if is_hard:
+            return self.sign * float(self.metric(truths, predictions, **self.options))
+        return self.sign * float(
+            self._score_probabilities(truths, predictions, final_step.classes_)
+        )
+
+
+def _list_parameters(metric: Callable[..., float]) -> list[str]:
+    with suppress(ValueError):  # A built-in function has no signature.
+        return list(inspect.signature(metric).parameters)
+    return []
 
 
 def make_pixel_scorer(
@@ -348,6 +390,7 @@ def make_pixel_scorer(
     *,
     greater_is_better: bool = True,
     ignore_label: Any = "auto",
+    response_method: str = "auto",
     **options: Any,
 ) -> Callable[[Any, Any, Any], float]:
     """Make a `scoring` argument for estimators that predict masks.
@@ -363,6 +406,10 @@ def make_pixel_scorer(
         If False, the score is negated.
     ignore_label : scalar, None or "auto", default="auto"
         The value of unlabeled pixels. "auto" takes the estimator's, and None ignores no value.
+    response_method : {"auto", "predict", "predict_proba"}, default="auto"
+        What the metric receives: classes, or probabilities, which for two classes are those of
+        the positive one. "auto" selects probabilities if the metric's second parameter is named
+        like scikit-learn's `y_score` or `y_proba`.
     **options
         Passed to `metric`.
 
@@ -373,4 +420,9 @@ def make_pixel_scorer(
     """
     if not callable(metric):
         raise TypeError(f"metric must be a function such as accuracy_score; got {metric!r}.")
-    return PixelScorer(metric, 1 if greater_is_better else -1, ignore_label, options)
+    methods = ("auto", "predict", "predict_proba")
+    if check_choice(response_method, "response_method", methods) == "auto":
+        name = "".join(_list_parameters(metric)[1:2])
+        response_method = "predict_proba" if "score" in name or "prob" in name else "predict"
+    sign = 1 if greater_is_better else -1
+    return PixelScorer(metric, sign, ignore_label, options, response_method)

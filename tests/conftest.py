@@ -2,10 +2,13 @@ import signal
 
 import matplotlib
 import pytest
+import rasterio
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_sample_images
 
 from sklearn_superpixels import CASSegmenter, DSLICSegmenter, cas, dslic
+
+TRANSFORM = rasterio.Affine(10, 0, 500_000, 0, -20, 4_000_000)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 matplotlib.use("agg")
@@ -48,3 +51,31 @@ def segment(request):
     return lambda image, *args, **options: (
         request.param(*args, **options).fit_transform([image])[0].labels
     )
+
+
+@pytest.fixture
+def write_raster(tmp_path):
+    """Return a function that writes (band, row, column) data with GDAL, and returns the path."""
+
+    def write_file(bands, name="image.tif", mask=None, colormap=None, attributes=(), **options):
+        count, height, width = bands.shape
+        options = {"driver": "GTiff", "crs": "EPSG:32633", "transform": TRANSFORM, **options}
+        with rasterio.open(
+            tmp_path / name,
+            "w",
+            width=width,
+            height=height,
+            count=count,
+            dtype=bands.dtype,
+            **options,
+        ) as dataset:
+            for attribute, value in dict(attributes).items():
+                setattr(dataset, attribute, value)
+            dataset.write(bands)
+            if mask is not None:
+                dataset.write_mask(mask)
+            if colormap is not None:
+                dataset.write_colormap(1, colormap)
+        return tmp_path / name
+
+    return write_file

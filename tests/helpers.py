@@ -2,6 +2,12 @@ import numpy as np
 from skimage.measure import label
 
 from sklearn_superpixels._engine.loading import copy_channels
+from sklearn_superpixels._io.metadata import ReadRequest
+from sklearn_superpixels._io.readers import open_source
+
+
+def open_windows(source):
+    return open_source(source, ReadRequest(access="windows"))
 
 
 def assert_valid_labels(labels, count, valid=None):

@@ -1,19 +1,23 @@
 import csv
 import os
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import geopandas
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 import sklearn_superpixels as sp
 from sklearn_superpixels._cli import main
+from sklearn_superpixels._io.writing import GeoTiffWriter
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +83,49 @@ def test_input_is_never_overwritten(capsys):
     assert run_segment("photos -o photos/../photos --format png --overwrite") == 1
     assert "is an input" in capsys.readouterr().err
     assert Path("photos/a_labels.png").read_bytes() == content
+
+
+def test_source_of_a_virtual_raster_is_never_overwritten(write_raster, photo, capsys):
+    source = write_raster(photo[None, ..., 0], "a_labels.tif")
+    rasterio.shutil.copy(source, "mosaic.xml", driver="VRT")
+    content = source.read_bytes()
+    assert run_segment("photos/a.png mosaic.xml -o . --overwrite") == 1
+    assert "is an input" in capsys.readouterr().err
+    assert source.read_bytes() == content
+
+
+def test_directory_supplies_images_by_their_content(write_raster, photo, capsys):
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
+        write_raster(photo[None, ..., 0], "photos/c.gtiff", mask=photo[..., 1] > 0)
+    write_raster(photo[None, ..., 0], "photos/d.dat", driver="ENVI")
+    assert run_segment("photos -o out -q") == 0
+    assert sorted(os.listdir("out")) == [f"{name}_labels.tif" for name in "abcd"]
+    assert "skipped 1 unreadable or non-image files: notes.txt\n" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("count", [255, 256])
+def test_png_labels_keep_no_data(photo, count):
+    valid = np.indices(photo.shape[:2])[0] > 9
+    Image.fromarray(np.dstack([photo, valid * np.uint8(255)])).save("c.png")
+    assert run_segment(f"c.png -o out -n {count} --format png") == 0
+    assert_array_equal(sp.Segmentation.from_labels("out/c_labels.png"), sp.cas("c.png", count))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_interrupt_stops_tiles_and_keeps_the_old_output(monkeypatch, n_jobs):
+    windows = []
+
+    def interrupt_once(writer, window, values):
+        windows.append(window)
+        if len(windows) == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    monkeypatch.setattr(GeoTiffWriter, "write_window", interrupt_once)
+    Path("a_labels.tif").write_text("old")
+    assert run_segment(f"photos -o . -n 5000 --tile-size 16 --overwrite -j {n_jobs}") == 130
+    assert len(windows) < 10  # Of 88 for each image.
+    assert sorted(os.listdir()) == ["a_labels.tif", "photos"]
+    assert Path("a_labels.tif").read_text() == "old"
 
 
 def test_inputs_with_one_stem_do_not_collide(photo):

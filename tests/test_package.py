@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import doctest
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 
 import sklearn_superpixels as sp
 from sklearn_superpixels import _engine
+from sklearn_superpixels._cli import _make_parser
 
 ROOT, PACKAGE = Path(__file__).parent.parent, Path(sp.__file__).parent
 MODULES = [sp, *(v for k, v in vars(sp).items() if k in sp.__all__ and inspect.ismodule(v))]
@@ -123,10 +125,35 @@ def test_extras_are_imported_on_use():
 import sys
 sys.modules.update(dict.fromkeys(["PIL", "tifffile", "matplotlib", "tqdm", "dask"]))
 import sklearn_superpixels
-sklearn_superpixels.cas("photo.png")
+sklearn_superpixels.cas("docs/images/overview.jpg")
 """
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
     assert "This needs PIL, which comes with the 'io' extra" in run.stderr
+
+
+def test_import_works_without_the_jit():
+    command = [sys.executable, "-c", "from sklearn_superpixels import CASSegmenter"]
+    assert subprocess.run(command, env={**os.environ, "NUMBA_DISABLE_JIT": "1"}).returncode == 0
+
+
+def get_default(function, name):
+    return inspect.signature(function).parameters[name].default
+
+
+def test_pages_state_the_current_defaults():
+    pages = " ".join(" ".join(TEXTS[name].split()) for name in TEXTS if name.endswith(".md"))
+    pairs = re.findall(r"`(\w+)`: ([\d.]+) for `cas` and ([\d.]+) for `dslic`", pages)
+    calls = re.findall(r"\| `(\w+)\((.*?=.*?)\)` \|", TEXTS["export.md"])
+    assert pairs
+    assert calls
+    for name, *values in pairs:
+        assert [get_default(each, name) for each in (sp.cas, sp.dslic)] == [*map(float, values)]
+    for function, arguments in calls:
+        for name, value in re.findall(r"(\w+)=([^,]+)", arguments):
+            assert get_default(PUBLIC[function], name) == ast.literal_eval(value)
+    options = vars(_make_parser().parse_args(["segment", "a", "-o", "b"]))
+    for name, value in re.findall(r"`--([\w-]+) [^|]*\|[^|]*; `?(\w+)`? by default", pages):
+        assert str(options[name.replace("-", "_")]) == value
 
 
 def test_api_page_lists_every_public_name():

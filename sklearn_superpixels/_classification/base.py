@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.batch import as_targets, make_object_array
 from .._core.containers import Segmentation
 from .._core.estimators import check_sample_weight
 from .._feature_extraction.base import Batch, TableEstimator, as_dense, split_rows
-from .._io.batch import as_targets, make_object_array
 from .._utils.arrays import ClassArray, FloatArray, ObjectArray
 from .._utils.parallel import map_images
 from .contrast import ImageGraph, measure_graph
@@ -27,9 +27,17 @@ class TrainingData(NamedTuple):
     overlaps: ClassOverlaps
 
 
+def _masks_no_data(estimator: MaskEstimator) -> bool:
+    """Return whether the classes are text, and `ignore_label` is not."""
+    is_text = isinstance(estimator.classes_[0], str | bytes)
+    return is_text and not isinstance(estimator.ignore_label, str | bytes)
+
+
 def get_fill_value(estimator: MaskEstimator) -> Any:
     """Return the value of no-data in predictions: `ignore_label`, or else one that is no class."""
     classes = estimator.classes_
+    if _masks_no_data(estimator):
+        return ""
     if estimator.ignore_label is not None or classes.dtype.kind not in "biu":
         return estimator.ignore_label
     return int(classes.min()) - 1 if -1 in classes.tolist() else -1
@@ -79,7 +87,11 @@ class MaskEstimator(TableEstimator):
         self, classes: ClassArray, segmentations: Sequence[Segmentation]
     ) -> list[ClassArray]:
         fill = get_fill_value(self)
-        return [each.paint(rows, fill) for each, rows in split_rows(classes, segmentations)]
+        masks = [each.paint(rows, fill) for each, rows in split_rows(classes, segmentations)]
+        return [
+            np.ma.masked_array(mask, each < 0) if _masks_no_data(self) and each.min() < 0 else mask
+            for mask, each in zip(masks, segmentations, strict=True)
+        ]
 
     def _paint_scores(self, scores: FloatArray, batch: Batch) -> ObjectArray:
         pairs = split_rows(scores.astype(np.float32), batch.segmentations)
@@ -105,7 +117,8 @@ class MaskEstimator(TableEstimator):
         -------
         ndarray of shape (n_images,), dtype object
             Each entry is a mask of classes, with `ignore_label` on no-data. It has the dtype of
-            `y`, unless no-data needs a wider one.
+            `y`, unless no-data needs a wider one. Text classes are masked on no-data instead,
+            unless `ignore_label` is text.
         """
         check_is_fitted(self, "classes_")
         batch = self._read_batch(X)

@@ -64,9 +64,9 @@ class SuperpixelClassifier(MetaEstimatorMixin, MaskEstimator):
     estimator : classifier
         Any scikit-learn classifier. It is cloned.
     features : transformer or "precomputed", optional
-        Returns a row for each superpixel; by default ``SuperpixelFeatures()``, with
-        ``groups="single"`` if only one image has labels. With "precomputed", `X` holds pairs
-        (segmentation, table).
+        Returns a row for each superpixel; by default ``SuperpixelFeatures()``. Its
+        ``groups="auto"`` becomes "single" if only one image has labels. With "precomputed", `X`
+        holds pairs (segmentation, table).
     ignore_label : scalar or None, default=-1
         The value of unlabeled pixels in `y`, and of no-data in predictions. None makes every
         value a class. NaN and masked pixels of `y` are always unlabeled.
@@ -125,7 +125,7 @@ class SuperpixelClassifier(MetaEstimatorMixin, MaskEstimator):
         self.verbose = verbose
 
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
-        if "estimator_" in state:  # Version 1 smoothed by border length alone.
+        if version == 1 and "estimator_" in state:  # Version 1 smoothed by border length alone.
             state.update(fill_values_=None, uses_contrast_=False)
 
     def _fit_estimator(self, data: TrainingData) -> Any:

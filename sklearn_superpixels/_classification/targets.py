@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.containers import Segmentation
-from .._io.masks import as_ground_truth, check_signed_binary, count_overlaps
+from .._core.targets import check_signed_binary, count_overlaps
+from .._io.masks import as_ground_truth
 from .._utils.arrays import ClassArray, FloatArray, IndexArray
 from .._utils.parallel import map_images
 

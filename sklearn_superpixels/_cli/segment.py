@@ -7,7 +7,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import partial
@@ -20,9 +20,9 @@ from sklearn.base import clone
 from .._core.containers import Segmentation
 from .._feature_extraction.descriptors import DEFAULT_GROUPS
 from .._feature_extraction.region import SuperpixelFeatures
-from .._io.aliasing import identify_file
-from .._io.files import IMAGE_SUFFIXES
+from .._io.aliasing import InputStorage
 from .._io.georeferencing import MISSING_GEOREFERENCING_PATTERN
+from .._io.readers import is_image_file
 from .._io.writing import write_atomically
 from .._segmentation import get_settings
 from .._segmentation.cas import CASSegmenter
@@ -36,6 +36,7 @@ from ..tiling import segment_tiled
 type Writer = Callable[[Segmentation, Path], None]
 
 SEGMENTERS = frozendict(cas=CASSegmenter, dslic=DSLICSegmenter)
+MAX_LISTED_FILES = 10
 FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 _current_input: ContextVar[Path | None] = ContextVar("current_input", default=None)
@@ -46,15 +47,22 @@ def _print_message(path: Path | None, message: object) -> None:
     sys.stderr.write("\r\033[K" * sys.stderr.isatty() + f"superpixels: {path}: {message}\n")
 
 
+def _report_skipped_files(directory: Path, entries: list[Path], images: list[Path]) -> None:
+    """Name the files that are no images, except hidden ones and those named after an image."""
+    stems = {path.name.partition(".")[0] for path in images} | {""}
+    names = [p.name for p in entries if p.name.partition(".")[0] not in stems and p.is_file()]
+    if names:
+        listed = ", ".join(names[:MAX_LISTED_FILES]) + ", ..." * (len(names) > MAX_LISTED_FILES)
+        _print_message(directory, f"skipped {len(names)} unreadable or non-image files: {listed}")
+
+
 def _list_images(inputs: Iterable[Path]) -> list[Path]:
     """Expand directories, and drop repeated paths. A directory without images stays in the list."""
     paths: dict[Path, Path] = {}
     for path in inputs:
-        children = [
-            child
-            for child in (sorted(path.iterdir()) if path.is_dir() else [])
-            if child.suffix.lower() in IMAGE_SUFFIXES and not child.name.startswith(".")
-        ]
+        entries = sorted(path.iterdir()) if path.is_dir() else []
+        children = list(filter(is_image_file, entries))
+        _report_skipped_files(path, entries, children)
         for child in children or [path]:
             paths.setdefault(child.parent.resolve() / child.name, child)
     return list(paths.values())
@@ -102,9 +110,15 @@ def _write_features(segmentation: Segmentation, path: Path) -> None:
         writer.writerows([file_name, label, *row.tolist()] for label, row in enumerate(table))
 
 
+def _write_labels(segmentation: Segmentation, path: Path) -> None:
+    needs_value = path.suffix == ".png" and segmentation.min() < 0  # PNG has no -1.
+    nodata = 255 if segmentation.n_segments <= 255 else 65535
+    write_raster(segmentation, path, nodata=nodata if needs_value else None)
+
+
 def _select_writers(options: Namespace) -> dict[str, Writer]:
     """Return the writer of each requested output, by the ending of its file name."""
-    writers: dict[str, Writer] = {f"_labels.{options.format}": write_raster}
+    writers: dict[str, Writer] = {f"_labels.{options.format}": _write_labels}
     import_extra("tifffile", "io")
     if options.overlay:
         writers["_overlay.png"] = write_overlay
@@ -124,7 +138,7 @@ def _segment_file(
     outputs: dict[Path, Writer],
     *,
     segmenter: Any,
-    input_ids: set[Hashable],
+    inputs: InputStorage,
     options: Namespace,
 ) -> bool:
     """Write the `outputs` of one input, and return whether that succeeded."""
@@ -133,7 +147,7 @@ def _segment_file(
         if path.is_dir():
             raise ValueError("The directory contains no image files.")
         for output in filter(os.path.lexists, outputs):
-            if identify_file(output) in input_ids:
+            if inputs.is_changed_by(output):
                 raise ValueError(f"{output} is an input. Choose another output directory.")
             if not options.overwrite:
                 raise ValueError(f"{output} exists. Pass --overwrite to replace it.")
@@ -154,7 +168,8 @@ def segment_files(options: Namespace) -> int:
     """Process every input. Return 0 if all succeeded, and 1 otherwise."""
     paths, writers = _list_images(options.inputs), _select_writers(options)
     n_jobs = count_jobs(options.jobs)
-    n_workers = min(n_jobs, len(paths))
+    # Tiles are run from the main thread, which alone receives an interrupt.
+    n_workers = min(n_jobs, len(paths)) if options.tile_size is None else 1
     segmenter = SEGMENTERS[options.method](
         options.n_segments,
         segment_size=options.segment_size,
@@ -169,8 +184,8 @@ def segment_files(options: Namespace) -> int:
         {options.output_directory / f"{name}{ending}": write for ending, write in writers.items()}
         for name in _make_output_names(paths)
     ]
-    input_ids = set(map(identify_file, paths)) - {None}
-    segment_file = partial(_segment_file, segmenter=segmenter, input_ids=input_ids, options=options)
+    inputs = InputStorage(paths)
+    segment_file = partial(_segment_file, segmenter=segmenter, inputs=inputs, options=options)
     shows_progress = not options.quiet and find_spec("tqdm") is not None
     with warnings.catch_warnings(), ThreadPoolExecutor(n_workers) as executor:
         warnings.filterwarnings("always", category=UserWarning, module="sklearn_superpixels")
@@ -179,7 +194,8 @@ def segment_files(options: Namespace) -> int:
         warnings.showwarning = lambda message, *_, **__: _print_message(
             _current_input.get(), f"warning: {message}"
         )
-        results = executor.map(segment_file, paths, outputs, buffersize=8 * n_workers)
+        map_files = map if n_workers == 1 else partial(executor.map, buffersize=8 * n_workers)
+        results = map_files(segment_file, paths, outputs)
         try:
             n_failures = len(paths) - sum(
                 track_progress(results, len(paths), "image", shows_progress)

@@ -1,6 +1,6 @@
 """The containers that pipeline steps exchange: `FeatureImage` and `Segmentation`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,18 +8,19 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
-from .._engine import RunLengthLabels
+from .._engine import ChannelRole, NamedChannels, RunLengthLabels
 from .._io.axes import ChannelAxis
-from .._io.batch import as_batch
 from .._io.format_1 import restore_format_1_pixels
-from .._io.georeferencing import Transform
+from .._io.georeferencing import Georeferencing, check_same_grid
 from .._io.images import Pixels, as_pixels, select_pixels
-from .._io.masks import as_segments, relabel_sequential
-from .._io.metadata import NO_METADATA, ImageMetadata
+from .._io.masks import read_label_map, read_segments, relabel_sequential
+from .._io.metadata import FORMAT_VERSION, ImageMetadata, ImageProperties, get_properties
 from .._utils.arrays import ClassArray, FloatArray, ImageArray, LabelArray
 from .._utils.dtypes import find_common_dtype
 from .._utils.parallel import map_with_positions
 from .._utils.validation import check_spacing
+from .batch import as_batch
+from .feature_maps import read_feature_map
 from .persistence import VersionedState
 from .pooling import pool_feature_map
 
@@ -31,25 +32,27 @@ def set_public_module[T: type](cls: T) -> T:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ImageContainer(VersionedState):
+class ImageContainer(VersionedState, ImageProperties):
     """A result that refers to the image it came from."""
 
     image: Any = None
     channel_axis: ChannelAxis = "auto"
     convert2lab: bool = True
-    digest: str | None = None  # Of the file's content, if `image` is a path.
-    orientation: int | None = None  # The EXIF orientation that reading applied.
-    crs: str | None = None
-    transform: Transform | None = None
-    band_names: tuple[str, ...] | None = None
-    pixel_size: tuple[float, ...] | None = None
-    is_format_1_file: bool = False  # `image` is a path, and was read by release 0.1.0.
+    reading_version: int = FORMAT_VERSION  # Of the release that read `image`.
 
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
-        state["is_format_1_file"] = version == 1 and state.get("digest") is not None
+        is_file = state.get("digest") is not None
+        is_format_1 = state.pop("is_format_1_file", version == 1 and is_file)
+        state["reading_version"] = 1 if is_format_1 else 2
 
 
-_METADATA_FIELDS = ("digest", "orientation", "crs", "transform", "band_names", "pixel_size")
+def infer_roles(names: Iterable[str]) -> dict[str, ChannelRole]:
+    """Return the roles that channels of these `names` had up to format version 2."""
+    roles: dict[str, ChannelRole] = {"L": "lightness", "a": "chroma", "b": "chroma"}
+    roles |= {"contour": "contour", "texture": "texture"}
+    return {
+        name: "band" if name.startswith("band_") else roles.get(name, "custom") for name in names
+    }
 
 
 def make_source_fields(
@@ -60,7 +63,7 @@ def make_source_fields(
         "image": metadata.path or image,
         "channel_axis": channel_axis,
         "convert2lab": metadata.resolve_convert2lab(convert2lab),
-        **{name: getattr(metadata, name) for name in _METADATA_FIELDS},
+        **get_properties(metadata),
     }
 
 
@@ -75,20 +78,33 @@ class FeatureImage(ImageContainer):
         Each feature, in the image's spatial shape. NaN in any of them is no-data.
     value_ranges : mapping of str to (float, float)
         For channels in the user's own units, the values that a segmenter maps to 0 and 100.
+    roles : mapping of str to str
+        What the built-in steps' channels are: "lightness", "chroma", "band", "contour" or
+        "texture". Any other channel is "custom". Results depend on roles, never on names.
     image : array, Pillow image or pathlib.Path
         The source, by reference.
     crs : str or None
         The coordinate reference system of a georeferenced source, as well-known text.
     transform : tuple of 6 floats or None
         The affine map from (column, row) to coordinates; ``rasterio.Affine(*transform)``.
+    gcps, rpcs : tuple, dict or None
+        The ground control points, as ``(((row, column, x, y, z), ...), crs)``, and the rational
+        polynomial coefficients of an unrectified source.
     band_names : tuple of str or None
         The source's own name for each band.
+    scales, offsets : tuple of float or None
+        The source's own conversion of each band to physical units, which is not applied.
     pixel_size : tuple of float or None
         The source's own pixel size along each axis, which ``spacing="metadata"`` selects.
     """
 
     channels: Mapping[str, ImageArray]
     value_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    roles: Mapping[str, ChannelRole] = field(default_factory=dict)
+
+    def _migrate_state(self, state: dict[str, Any], version: int) -> None:
+        super()._migrate_state(state, version)
+        state["roles"] = infer_roles(state["channels"])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -129,8 +145,13 @@ class Segmentation(ImageContainer, NDArrayOperatorsMixin):
         The coordinate reference system of a georeferenced source, as well-known text.
     transform : tuple of 6 floats or None
         The affine map from (column, row) to coordinates; ``rasterio.Affine(*transform)``.
+    gcps, rpcs : tuple, dict or None
+        The ground control points, as ``(((row, column, x, y, z), ...), crs)``, and the rational
+        polynomial coefficients of an unrectified source.
     band_names : tuple of str or None
         The source's own name for each band.
+    scales, offsets : tuple of float or None
+        The source's own conversion of each band to physical units, which is not applied.
     pixel_size : tuple of float or None
         The source's own pixel size along each axis, which ``spacing="metadata"`` selects.
 
@@ -164,7 +185,8 @@ class Segmentation(ImageContainer, NDArrayOperatorsMixin):
 
         Parameters
         ----------
-        labels : array of int
+        labels : array of int, DataArray or path
+            It supplies the georeferencing if `image` has none, and must otherwise be on its grid.
             Renumbered from 0 in ascending order. Negative labels are no-data. So is the image's
             no-data, except in a segment that has no data at all: it keeps its label and its row.
         image : array, Pillow image, path or FeatureImage, optional
@@ -183,9 +205,10 @@ class Segmentation(ImageContainer, NDArrayOperatorsMixin):
             The labels with a reference to `image`.
         """
         previous = labels if isinstance(labels, Segmentation) else None
-        labels = as_segments(labels)
+        labels, _, own = read_segments(labels)
         labels, count = relabel_sequential(labels, labels >= 0)
-        metadata = NO_METADATA
+        location = {name: getattr(own, name) for name in Georeferencing.__dataclass_fields__}
+        metadata = ImageMetadata(**location, pixel_size=own.pixel_size)
         if image is not None:
             if isinstance(image, FeatureImage):
                 pixels = compute_coverage(image)
@@ -197,12 +220,14 @@ class Segmentation(ImageContainer, NDArrayOperatorsMixin):
                 raise ValueError(
                     f"labels has shape {labels.shape}, but the image has shape {pixels.shape}."
                 )
+            check_same_grid(own, labels.shape, pixels.metadata, labels.shape, "labels")
             if pixels.valid is not None:
                 no_data = ~pixels.valid.reshape(labels.shape)
                 has_data = np.zeros(count + 1, bool)
                 has_data[labels[~no_data]] = True
                 labels[no_data & has_data[labels]] = -1
-            metadata = pixels.metadata
+            is_located = pixels.metadata._is_georeferenced or not own._is_georeferenced
+            metadata = pixels.metadata if is_located else replace(pixels.metadata, **location)
         if spacing is None and previous is not None:
             spacing = previous.spacing
         sizes = metadata.resolve_spacing(spacing)
@@ -236,16 +261,20 @@ class Segmentation(ImageContainer, NDArrayOperatorsMixin):
             table = np.asarray(values)
         return table.take(self.labels, axis=0)
 
-    def pool_features(self, feature_map: ArrayLike, statistic: str = "mean") -> FloatArray:
+    def pool_features(
+        self, feature_map: Any, statistic: str = "mean", *, channel_axis: ChannelAxis = "auto"
+    ) -> FloatArray:
         """Compute a statistic of an array over each segment: the inverse of `paint`.
 
         Parameters
         ----------
-        feature_map : array-like of shape ``(*grid, n_channels)`` or ``grid``
+        feature_map : array-like of shape ``(*grid, n_channels)`` or ``grid``, DataArray or path
             Covers the whole image at any resolution. A coarser grid is interpolated linearly,
             without an upsampled copy. NaN and masked values are skipped.
         statistic : {"mean", "std", "min", "max"}, default="mean"
             The statistic of each channel.
+        channel_axis : "auto", int or str, default="auto"
+            The channel axis of `feature_map`. "auto" is the last, unless the map names another.
 
         Returns
         -------
@@ -255,9 +284,11 @@ class Segmentation(ImageContainer, NDArrayOperatorsMixin):
         Raises
         ------
         ValueError
-            If the shape of `feature_map` does not fit the image, as with channels first.
+            If the shape of `feature_map` does not fit the image, fits it with channels first
+            too under "auto", or is georeferenced on another area.
         """
-        return pool_feature_map(self.labels, self.n_segments, feature_map, statistic)
+        values = read_feature_map(feature_map, channel_axis, self, self.shape)
+        return pool_feature_map(self.labels, self.n_segments, values, statistic)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -320,11 +351,15 @@ def read_source_pixels(container: ImageContainer) -> Pixels:
         )
     shape = getattr(container, "shape", None) if getattr(container, "channels", True) else None
     pixels = as_pixels(
-        source.image, source.channel_axis, drop_alpha=source.convert2lab, spatial_shape=shape
+        source.image,
+        source.channel_axis,
+        drop_alpha=source.convert2lab,
+        spatial_shape=shape,
+        version=source.reading_version,
     )
     if pixels.metadata.digest != source.digest:
         raise ValueError(f"{source.image} has changed since it was read. Segment it again.")
-    if source.is_format_1_file:
+    if source.reading_version == 1:
         labeled = container.labels >= 0 if isinstance(container, Segmentation) else None
         return restore_format_1_pixels(pixels, source.convert2lab, labeled)
     return pixels
@@ -334,13 +369,23 @@ def compute_coverage(image: FeatureImage, mask: Any = None) -> Pixels:
     """Return the last channel of `image`, valid only where `mask` and all channels have data."""
     if not image.channels:
         raise ValueError("The FeatureImage has no channels.")
+    metadata = replace(ImageMetadata(**get_properties(image)), digest=None)
+    if mask is not None:
+        mask = read_label_map(mask, image)
     for name, channel in image.channels.items():
         if channel.shape != image.shape:
             raise ValueError(f"Channel {name!r} has shape {channel.shape}, not {image.shape}.")
         pixels = as_pixels(channel, None, mask)
         mask = None if pixels.valid is None else pixels.valid.reshape(image.shape)
-    fields = {name: getattr(image, name) for name in _METADATA_FIELDS if name != "digest"}
-    return replace(pixels, metadata=ImageMetadata(**fields))
+    return replace(pixels, metadata=metadata)
+
+
+def make_engine_input(image: FeatureImage, pixels: Pixels | None = None) -> NamedChannels:
+    """Return the channels of `image`, valid where `pixels` are; by default where all have data."""
+    roles = tuple(image.roles.get(name, "custom") for name in image.names)
+    return NamedChannels(
+        pixels or compute_coverage(image), image.channels, image.value_ranges, roles
+    )
 
 
 def make_region_map(segmentation: Segmentation) -> RunLengthLabels:

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from .._utils.arrays import FloatArray
 from .._utils.validation import InvalidParameter, check_numbers
+from . import caching  # noqa: F401  # Importing it wraps joblib.
 from .persistence import VersionedState
 
 

@@ -5,7 +5,8 @@ import inspect
 from functools import cache
 from typing import Any, cast
 
-FORMAT_VERSION = 2  # Version 1 is release 0.1.0, which stored no version.
+from .._io.metadata import FORMAT_VERSION
+
 _VERSION_KEY = "_format_version"
 
 

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._io.arrays import load_array
 from .._utils.arrays import CountArray, FloatArray, ImageArray, IndexArray, LabelArray
 from .._utils.validation import check_choice
 
@@ -38,31 +37,6 @@ class Samples(NamedTuple):
     lengths: CountArray
     first: FloatArray
     last: FloatArray
-
-
-def _compute_distortion(grid_shape: tuple[int, ...], shape: tuple[int, ...]) -> float:
-    """Return the factor by which the aspect ratios of the last two axes differ."""
-    ratio = grid_shape[-1] * shape[-2] / (grid_shape[-2] * shape[-1])
-    return max(ratio, 1 / ratio)
-
-
-def _check_feature_map(values: ImageArray, shape: tuple[int, ...]) -> None:
-    def fits_image(grid_shape: tuple[int, ...]) -> bool:  # Networks often resize to a square.
-        return grid_shape[-1] == grid_shape[-2] or _compute_distortion(grid_shape, shape) <= 1.5
-
-    if values.dtype.kind not in "buif":
-        raise TypeError(f"The feature map must hold real numbers; got dtype {values.dtype}.")
-    grid_shape = values.shape[: len(shape)]
-    if values.size and values.ndim - len(shape) in (0, 1):
-        is_channels_first = values.ndim > len(shape) and fits_image(values.shape[1:])
-        if fits_image(grid_shape) or (
-            not is_channels_first and _compute_distortion(grid_shape, shape) <= 4
-        ):
-            return
-    raise ValueError(
-        f"The feature map has shape {values.shape}, which does not cover an image of shape "
-        f"{shape}. It needs {len(shape)} spatial axes, then any channels, and no batch axis."
-    )
 
 
 def _generate_label_blocks(
@@ -231,12 +205,10 @@ class _Pooler:
 
 
 def pool_feature_map(
-    labels: LabelArray, n_segments: int, feature_map: Any, statistic: str
+    labels: LabelArray, n_segments: int, values: ImageArray, statistic: str
 ) -> FloatArray:
-    """Return `statistic` of `feature_map` over each segment; see `Segmentation.pool_features`."""
+    """Return `statistic` over each segment, of `values` from `read_feature_map`."""
     check_choice(statistic, "statistic", STATISTICS)
-    values = load_array(feature_map)
-    _check_feature_map(values, labels.shape)
     pooler = _Pooler(labels, n_segments, values)
     with np.errstate(invalid="ignore"):  # A segment with only missing values gets NaN.
         if statistic in ("min", "max"):

@@ -26,7 +26,14 @@ from .labels import (
     intersect_labels,
     make_adjacency_matrix,
 )
-from .loading import as_read_only, count_luminance_channels, make_band_names, make_channel_names
+from .loading import (
+    ChannelRole,
+    as_read_only,
+    count_luminance_channels,
+    make_band_names,
+    make_channel_names,
+    make_channel_roles,
+)
 from .motion import estimate_motion
 from .planes import FeaturePlanes
 from .region_graph import MergeContext, RegionGraph
@@ -49,6 +56,7 @@ __all__ = [
     "N_FILTERS",
     "N_SAMPLES",
     "OVERSHOOT",
+    "ChannelRole",
     "ChannelStatistics",
     "EngineConfig",
     "EngineInput",
@@ -79,6 +87,7 @@ __all__ = [
     "make_adjacency_matrix",
     "make_band_names",
     "make_channel_names",
+    "make_channel_roles",
     "make_low_discrepancy_indices",
     "make_pair_rows",
     "merge_in_steps",

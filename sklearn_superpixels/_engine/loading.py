@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from .kernels.color import load_planes
 from .kernels.jit import run_parallel
 from .kernels.layout import Planes, allocate_planes
 from .value_range import check_value_range, compute_value_range
+
+type ChannelRole = Literal["lightness", "chroma", "band", "contour", "texture", "custom"]
+
+LAB_ROLES: tuple[ChannelRole, ...] = ("lightness", "chroma", "chroma")
 
 
 def as_read_only(array: ImageArray, dtype: Any = None) -> Any:
@@ -40,9 +44,15 @@ def make_channel_names(n_channels: int, convert2lab: bool) -> tuple[str, ...]:
     return make_band_names(n_channels)
 
 
-def count_luminance_channels(names: Sequence[str]) -> int:
+def make_channel_roles(n_channels: int, convert2lab: bool) -> tuple[ChannelRole, ...]:
+    if convert2lab and n_channels in (1, 3):
+        return LAB_ROLES[:n_channels]
+    return tuple("band" for _ in range(n_channels))
+
+
+def count_luminance_channels(roles: Sequence[ChannelRole]) -> int:
     """Count the leading channels whose mean is the luminance."""
-    return max(1, sum(1 for _ in takewhile(lambda name: name.startswith("band_"), names)))
+    return max(1, sum(1 for _ in takewhile(lambda role: role == "band", roles)))
 
 
 def _compute_widths(ranges: FloatArray) -> FloatArray:

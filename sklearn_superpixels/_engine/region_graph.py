@@ -43,8 +43,12 @@ class MergeContext:
         sharp_only: bool = False,
     ) -> None:
         source = FeatureSource(settings, image)
-        names = source.names[: count_sharp_channels(source.names)] if sharp_only else source.names
-        self._plan = plan = make_plan(settings, names, regions.shape, int(regions.areas.sum()))
+        features = source.features
+        features = (
+            features.take_first(count_sharp_channels(features.roles)) if sharp_only else features
+        )
+        names = features.names
+        self._plan = plan = make_plan(settings, features, regions.shape, int(regions.areas.sum()))
         self.names, self.regions, self.spacing = names, regions, source.spacing
         self.n_segments, self.n_luminance_channels = plan.grid.n_segments, plan.n_luminance_channels
         self.planes = FeaturePlanes(source.load_planes(len(names)), regions.shape)

@@ -21,7 +21,7 @@ from .loading import (
     is_rgb,
 )
 from .pipeline import find_block_regions, find_segments
-from .settings import SegmentationSettings, make_feature_names, make_initial_weights, make_plan
+from .settings import SegmentationSettings, list_features, make_initial_weights, make_plan
 from .source import EngineInput, FeatureSource, NamedChannels
 from .strips import StripRunner
 from .value_range import check_value_range, compute_batch_value_ranges
@@ -65,13 +65,13 @@ def _segment_image(
     settings: SegmentationSettings, image: EngineInput, with_centers: bool
 ) -> SegmentationResult:
     source = FeatureSource(settings, image)
-    names, shape = source.names, source.pixels.shape
+    names, shape = source.features.names, source.pixels.shape
     if source.n_valid == 0:
         labels, centers = np.full(shape, -1, np.int32), np.empty((0, len(shape)))
         weights = make_initial_weights(settings, names)
         return SegmentationResult(labels, 0, centers, weights, (*names, "spatial"))
 
-    plan = make_plan(settings, names, shape, source.n_valid, len(names) > source.n_loaded)
+    plan = make_plan(settings, source.features, shape, source.n_valid, len(names) > source.n_loaded)
     with use_threads(1) if math.prod(shape) * len(names) < MIN_THREADED_VALUES else nullcontext():
         runner = StripRunner(source, plan)
         strips, blocks = runner if len(runner.rows) > 1 else None, runner.load_blocks()
@@ -118,11 +118,9 @@ def _segment_group(
         return zip(group, itertools.repeat(None))
     images = list(group)
     shape, n_channels, count = images[0].shape, images[0].n_channels, settings.n_segments
-    names, to_lab = (
-        make_feature_names(settings, n_channels),
-        is_rgb(images[0], settings.convert2lab),
-    )
-    plan = make_plan(settings, names, shape, math.prod(shape), len(names) > n_channels)
+    features, to_lab = list_features(settings, n_channels), is_rgb(images[0], settings.convert2lab)
+    names = features.names
+    plan = make_plan(settings, features, shape, math.prod(shape), len(names) > n_channels)
     if plan.grid.n_segments < count:
         return zip(images, itertools.repeat(None))
     values = np.concatenate([image.values for image in images])

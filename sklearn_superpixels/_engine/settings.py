@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,16 @@ from .config import (
 )
 from .grid import SeedGrid, plan_seed_grid
 from .kernels.color import FULL_SCALE
-from .loading import count_luminance_channels, make_channel_names
+from .loading import (
+    LAB_ROLES,
+    ChannelRole,
+    count_luminance_channels,
+    make_channel_names,
+    make_channel_roles,
+)
 lazy from .segment import SegmentationResult
 
-CAS_FEATURES = ("contour", "texture")
+CAS_FEATURES: tuple[ChannelRole, ...] = ("contour", "texture")  # Their names, and their roles.
 INIT_SEARCH_RADIUS = 2.0  # In seed steps. Given seeds may be unevenly spaced.
 CAS_GRAY_GAIN = 0.4  # Contour and texture are balanced for three color channels, not for one.
 # In 3-D, clusters with a low spatial weight stay connected but become porous.
@@ -46,10 +52,23 @@ class SegmentationSettings:
     feature_ranges: FloatArray | None = None  # Measured on each image if None.
 
 
-def make_feature_names(settings: SegmentationSettings, n_channels: int) -> tuple[str, ...]:
-    """Return the names of the features that the method derives from `n_channels` channels."""
+class Features(NamedTuple):
+    """The channels that a method clusters. Names only label the weights."""
+
+    names: tuple[str, ...]
+    roles: tuple[ChannelRole, ...]
+
+    def take_first(self, count: int) -> Features:
+        return Features(self.names[:count], self.roles[:count])
+
+
+def list_features(settings: SegmentationSettings, n_channels: int) -> Features:
+    """Return the features that the method derives from `n_channels` channels."""
     derived = CAS_FEATURES if settings.method == "cas" else ()
-    return make_channel_names(n_channels, settings.convert2lab) + derived
+    return Features(
+        make_channel_names(n_channels, settings.convert2lab) + derived,
+        make_channel_roles(n_channels, settings.convert2lab) + derived,
+    )
 
 
 def make_initial_weights(settings: SegmentationSettings, names: tuple[str, ...]) -> FloatArray:
@@ -70,24 +89,24 @@ def make_initial_weights(settings: SegmentationSettings, names: tuple[str, ...])
 
 
 def _compute_gains(
-    settings: SegmentationSettings, names: tuple[str, ...], grid: SeedGrid
+    settings: SegmentationSettings, roles: tuple[ChannelRole, ...], grid: SeedGrid
 ) -> FloatArray:
     """Return the constant factor on each channel's squared distance, then that of position."""
     if settings.method == "dslic":
         spatial = (settings.compactness / grid.step) ** 2 * min(grid.thickness, DSLIC_VOLUME_GAIN)
-        return np.array([*[1.0] * len(names), spatial])
-    is_gray = sum(name not in CAS_FEATURES for name in names) == 1
-    gains = [CAS_GRAY_GAIN if is_gray and name in CAS_FEATURES else 1.0 for name in names]
+        return np.array([*[1.0] * len(roles), spatial])
+    is_gray = sum(role not in CAS_FEATURES for role in roles) == 1
+    gains = [CAS_GRAY_GAIN if is_gray and role in CAS_FEATURES else 1.0 for role in roles]
     return np.array([*gains, settings.compactness * min(grid.thickness**2.5, CAS_VOLUME_GAIN)])
 
 
 def _make_merge_cost(
-    settings: SegmentationSettings, names: tuple[str, ...], grid: SeedGrid
+    settings: SegmentationSettings, roles: tuple[ChannelRole, ...], grid: SeedGrid
 ) -> MergeCost:
     if not settings.config.ward:
         return DISTANCE_COST
     cost = WARD_COST
-    if names[:3] != ("L", "a", "b"):
+    if roles[:3] != LAB_ROLES:
         # Shading and Weber's law apply to reflected light, not to the dark background of other
         # images. Those are noisier too, so shape counts more.
         cost = cost._replace(
@@ -127,22 +146,23 @@ def _downsample_seeds(seeds: FloatArray, shape: tuple[int, ...], grid: SeedGrid)
     return np.asarray(np.maximum((positions + 0.5) / cell - 0.5, 0))
 
 
-def count_sharp_channels(names: tuple[str, ...]) -> int:
+def count_sharp_channels(roles: tuple[ChannelRole, ...]) -> int:
     """Count the leading channels that localize a border: contour and texture are 3 pixels wide."""
-    count = len(names)
-    while count > 1 and names[count - 1] in CAS_FEATURES:
+    count = len(roles)
+    while count > 1 and roles[count - 1] in CAS_FEATURES:
         count -= 1
     return count
 
 
 def make_plan(
     settings: SegmentationSettings,
-    names: tuple[str, ...],
+    features: Features,
     shape: tuple[int, ...],
     n_valid: int,
     derives_features: bool = False,
 ) -> SegmentationPlan:
-    """Resolve `settings` for an image with the features `names` and `n_valid` valid pixels."""
+    """Resolve `settings` for an image with `features` and `n_valid` valid pixels."""
+    names, roles = features
     grid, seeds, ranges = (
         _make_grid(settings, shape, n_valid),
         settings.seeds,
@@ -151,12 +171,12 @@ def make_plan(
     return SegmentationPlan(
         grid,
         settings.config,
-        _make_merge_cost(settings, names, grid),
-        count_luminance_channels(names),
-        count_sharp_channels(names),
+        _make_merge_cost(settings, roles, grid),
+        count_luminance_channels(roles),
+        count_sharp_channels(roles),
         derives_features,
         make_initial_weights(settings, names),
-        _compute_gains(settings, names, grid),
+        _compute_gains(settings, roles, grid),
         np.empty(0) if ranges is None else ranges,
         np.empty((0, 3)) if seeds is None else _downsample_seeds(seeds, shape, grid),
     )

@@ -11,9 +11,9 @@ from .._utils.arrays import FloatArray, ImageArray
 from .._utils.validation import check_spacing
 from .features import add_cas_features, blur_planes, compute_structure
 from .kernels.layout import Planes, slice_rows
-from .loading import PixelLoader, count_luminance_channels
+from .loading import ChannelRole, PixelLoader, count_luminance_channels
 from .planes import FeaturePlanes, compute_axis_sigmas
-from .settings import CAS_FEATURES, SegmentationSettings, make_feature_names
+from .settings import CAS_FEATURES, Features, SegmentationSettings, list_features
 
 
 class NamedChannels(NamedTuple):
@@ -22,6 +22,7 @@ class NamedChannels(NamedTuple):
     pixels: Pixels  # Gives the shape and the valid pixels only.
     channels: Mapping[str, ImageArray]
     value_ranges: Mapping[str, tuple[float, float]]
+    roles: tuple[ChannelRole, ...]
 
 
 type EngineInput = Pixels | NamedChannels
@@ -38,17 +39,16 @@ def _load_channels(image: NamedChannels, names: tuple[str, ...], rows: slice) ->
 
 def _has_default_cas_features(image: NamedChannels) -> bool:
     """Whether the last channels are those that CAS derives, which it then derives on blocks too."""
-    names = tuple(image.channels)
-    if names[1:][-2:] != CAS_FEATURES:
+    if image.roles[1:][-2:] != CAS_FEATURES:
         return False
-    planes = _load_channels(image, names, slice(None))
+    planes = _load_channels(image, tuple(image.channels), slice(None))
     given = planes[:, :, -2:].copy()
-    add_cas_features(planes, count_luminance_channels(names), 1)
+    add_cas_features(planes, count_luminance_channels(image.roles), 1)
     return np.array_equal(given, planes[:, :, -2:], equal_nan=True)
 
 
 class FeatureSource:
-    """Loads the features `names` of one image, reading `halo` more rows on each side.
+    """Loads the `features` of one image, reading `halo` more rows on each side.
 
     The first `n_loaded` features come from the image, and the others are derived from those.
     """
@@ -62,11 +62,12 @@ class FeatureSource:
         valid = pixels.valid
         self.n_valid = math.prod(pixels.shape) if valid is None else int(np.count_nonzero(valid))
         if isinstance(image, NamedChannels):
-            self.names, self.n_loaded = tuple(image.channels), len(image.channels)
+            self.features = Features(tuple(image.channels), image.roles)
+            self.n_loaded = len(image.channels)
             if settings.method == "cas" and _has_default_cas_features(image):
                 self.n_loaded -= len(CAS_FEATURES)
         else:
-            self.names = make_feature_names(settings, pixels.n_channels)
+            self.features = list_features(settings, pixels.n_channels)
             self.n_loaded = pixels.n_channels
             self._load_pixels = PixelLoader(pixels, settings.convert2lab, settings.value_range)
 
@@ -76,24 +77,27 @@ class FeatureSource:
         image, padded = self._image, slice(max(rows[0] - halo, 0), rows[1] + halo)
         n_loaded = min(n_channels, self.n_loaded)
         if isinstance(image, NamedChannels):
-            planes = _load_channels(image, self.names[:n_channels], padded)
+            planes = _load_channels(image, self.features.names[:n_channels], padded)
         else:
             planes = self._load_pixels(padded, n_channels - n_loaded)
         if self._is_blurred:
             blur_planes(planes, n_loaded, self._sigmas)
         if derive and n_channels > n_loaded:
-            add_cas_features(planes, count_luminance_channels(self.names), 1)
+            add_cas_features(planes, count_luminance_channels(self.features.roles), 1)
         return slice_rows(planes, rows[0] - padded.start, rows[1] - padded.start)
 
     def load_planes(self, n_channels: int | None = None) -> Planes:
         """Return the first `n_channels` features, by default all, of the whole image."""
-        return self.load_rows((0, self.pixels.shape[-2]), n_channels or len(self.names))
+        return self.load_rows((0, self.pixels.shape[-2]), n_channels or len(self.features.names))
 
 
 def compute_structure_map(settings: SegmentationSettings, image: EngineInput) -> FloatArray:
     """Return dSLIC's clamped and smoothed gradient at full resolution; NaN on no-data."""
     source, config = FeatureSource(settings, image), settings.config._replace(approximate=False)
     structure, _ = compute_structure(
-        source.load_planes(), count_luminance_channels(source.names), source.spacing, config
+        source.load_planes(),
+        count_luminance_channels(source.features.roles),
+        source.spacing,
+        config,
     )
     return FeaturePlanes(structure, source.pixels.shape).get_channel(0)

@@ -87,7 +87,9 @@ class StripRunner:
             self._plan.grid.block_shape,
         )
         if side == 1:
-            return self._source.load_rows((0, height), len(self._source.names), derive=False)
+            return self._source.load_rows(
+                (0, height), len(self._source.features.names), derive=False
+            )
         n_channels = count_block_channels(self._plan)
         blocks = allocate_downsampled(depth, height, width, n_channels, thickness > 1)
 

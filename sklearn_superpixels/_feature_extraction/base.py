@@ -9,9 +9,10 @@ from scipy import sparse
 from sklearn.base import clone
 lazy import pandas
 
+from .._core.batch import as_batch
 from .._core.containers import Segmentation, as_segmentation, as_segmentations
 from .._core.estimators import BatchEstimator
-from .._io.batch import as_batch
+from .._io.axes import is_auto
 from .._utils.arrays import FloatArray
 from .._utils.parallel import map_with_positions
 from .._utils.validation import InvalidParameter
@@ -95,9 +96,8 @@ class TableEstimator(BatchEstimator):
     verbose: bool
     _default_groups: ClassVar[str | tuple[str, ...]] = "auto"
 
-    def _make_default_features(self, preset: str | None = None) -> SuperpixelFeatures:
-        groups = preset or self._default_groups
-        return SuperpixelFeatures(groups, n_jobs=self.n_jobs, verbose=self.verbose)
+    def _make_default_features(self) -> SuperpixelFeatures:
+        return SuperpixelFeatures(self._default_groups, n_jobs=self.n_jobs, verbose=self.verbose)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those named ``features__...`` also apply to the default features.
@@ -123,8 +123,9 @@ class TableEstimator(BatchEstimator):
         pairs = map_with_positions(_check_precomputed, 0, as_batch(X))
         return Batch([pair[0] for pair in pairs], _concatenate_tables([pair[1] for pair in pairs]))
 
-    def _fit_table(self, batch: Batch, preset: str | None = None) -> Any:
-        features = self._make_default_features(preset) if self.features is None else self.features
+    def _fit_table(self, batch: Batch, preset: str = "auto") -> Any:
+        """Fit `features_`, with the groups `preset` in place of "auto", and return the table."""
+        features = self._make_default_features() if self.features is None else self.features
         if batch.table is not None:
             self.features_ = features
             return batch.table
@@ -134,6 +135,8 @@ class TableEstimator(BatchEstimator):
                 f"got {features!r}."
             )
         self.features_, segmentations = clone(features), batch.segmentations
+        if isinstance(features, SuperpixelFeatures) and is_auto(features.groups):
+            self.features_.set_params(groups=preset)
         if not hasattr(features, "fit_transform"):  # A FrozenEstimator has none.
             self.features_.fit(segmentations, None)
             return self._compute_table(batch)

@@ -8,13 +8,19 @@ from scipy import ndimage
 
 from .._core.containers import (
     FeatureImage,
+    infer_roles,
     set_public_module,
 )
+from .._core.feature_maps import may_have_channels_first
 from .._engine import compute_value_range
 from .._io.axes import ChannelAxis
+from .._io.data_arrays import is_data_array, list_channel_dimensions
 from .._io.files import is_path
+from .._io.georeferencing import check_same_grid
 from .._io.images import Pixels, as_pixels
+from .._io.metadata import ReadRequest
 from .._io.pillow import is_pillow_image
+from .._io.readers import open_source
 from .._utils.arrays import ImageArray
 from .._utils.validation import InvalidParameter
 from .pixel import PixelStep
@@ -26,6 +32,21 @@ def make_function_input(source: Any, pixels: Pixels) -> Any:
         return source
     values = pixels.values.reshape(*pixels.shape, -1)
     return values[..., 0] if pixels.n_channels == 1 else values
+
+
+def _align_output(output: Any, source: Any, pixels: Pixels) -> ImageArray:
+    """Return `output` as an array. A DataArray gets its channels last, and must cover the image."""
+    if not is_data_array(output):
+        return np.asanyarray(output)
+    output = output.transpose(..., *list_channel_dimensions(output))
+    request = ReadRequest(-1 if output.ndim > len(pixels.shape) else None, access="header")
+    grid = open_source(output, request)
+    # On tiles, `source` is a window, while `pixels` has the metadata of the whole image.
+    image = (
+        open_source(source, ReadRequest("auto", pixels.shape)) if is_data_array(source) else pixels
+    )
+    check_same_grid(grid.metadata, grid.shape, image.metadata, pixels.shape, "The result of func")
+    return np.asanyarray(output)
 
 
 def _upsample_channel(channel: ImageArray, shape: tuple[int, ...]) -> ImageArray:
@@ -80,6 +101,8 @@ class FunctionFeatures(PixelStep):
     (FeatureImage(shape=(40, 50), names=('ndvi',)), -0.5)
     """
 
+    _names_set_roles = False  # True for a step of format version 2, on which stored models depend.
+
     def __init__(
         self,
         func: Callable[..., Any],
@@ -97,10 +120,18 @@ class FunctionFeatures(PixelStep):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _migrate_state(self, state: dict[str, Any], version: int) -> None:
+        state["_names_set_roles"] = True
+
     def _name_channels(
-        self, output: ImageArray, ndim: int, existing_names: tuple[str, ...]
+        self, output: ImageArray, shape: tuple[int, ...], existing_names: tuple[str, ...]
     ) -> dict[str, ImageArray]:
-        channels = list(np.moveaxis(output, -1, 0)) if output.ndim > ndim else [output]
+        if may_have_channels_first(output.shape, shape) and not self._names_set_roles:
+            raise ValueError(
+                f"func returned shape {output.shape}, which may have its channels first, for an "
+                f"image of shape {shape}. Return the channels last, or as a mapping by name."
+            )
+        channels = list(np.moveaxis(output, -1, 0)) if output.ndim > len(shape) else [output]
         if self.names is None:
             first = sum(name.startswith("feature_") for name in existing_names)
             return {f"feature_{i}": channel for i, channel in enumerate(channels, first)}
@@ -119,17 +150,22 @@ class FunctionFeatures(PixelStep):
             raise InvalidParameter(f"func must be a function of an image; got {self.func!r}.")
         pixels = read_pixels()
         output = self.func(make_function_input(image.image, pixels), **(self.kw_args or {}))
-        if not isinstance(output, Mapping):
-            output = self._name_channels(np.asanyarray(output), len(pixels.shape), image.names)
+        if isinstance(output, Mapping):
+            output = {
+                name: _align_output(each, image.image, pixels) for name, each in output.items()
+            }
+        else:
+            output = _align_output(output, image.image, pixels)
+            output = self._name_channels(output, pixels.shape, image.names)
         valid = None if pixels.valid is None else pixels.valid.reshape(pixels.shape)
         channels, ranges = {}, {}
         for name, channel in output.items():
-            checked = as_pixels(
-                _upsample_channel(np.asanyarray(channel), pixels.shape), None, valid
-            )
+            checked = as_pixels(_upsample_channel(channel, pixels.shape), None, valid)
             values = checked.values.astype(np.result_type(checked.values.dtype, np.float32))
             if checked.valid is not None:
                 values[~checked.valid] = np.nan
             channels[name] = values.reshape(pixels.shape)
             ranges[name] = tuple(compute_value_range(checked, joint=False)[0].tolist())
-        return FeatureImage(channels, ranges)
+        return FeatureImage(
+            channels, ranges, infer_roles(channels) if self._names_set_roles else {}
+        )

@@ -9,12 +9,14 @@ import numpy as np
 from .._core.regions import compute_roundness
 from .._engine import (
     FULL_SCALE,
+    ChannelRole,
     FeaturePlanes,
     RunLengthLabels,
     compute_filter_responses,
     count_luminance_channels,
     make_band_names,
     make_channel_names,
+    make_channel_roles,
 )
 from .._io.images import Pixels
 from .._utils.arrays import FloatArray
@@ -51,6 +53,10 @@ class FeatureSpec:
     @property
     def channel_names(self) -> tuple[str, ...]:
         return make_channel_names(self.n_channels, self.convert2lab)
+
+    @property
+    def channel_roles(self) -> tuple[ChannelRole, ...]:
+        return make_channel_roles(self.n_channels, self.convert2lab)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +110,11 @@ def _measure_bands(window: ImageWindow) -> Columns:
 
 def _measure_extra_channels(window: ImageWindow) -> Columns:
     columns: Columns = {}
-    for name, channel in window.extra_channels.items():
-        columns |= _name_statistics([name], measure_extra_channel(window.regions, channel))
+    # A placeholder stands for the user's name, which might equal that of another column.
+    for index, channel in enumerate(window.extra_channels.values()):
+        columns |= _name_statistics(
+            [f"{{{index}}}"], measure_extra_channel(window.regions, channel)
+        )
     return columns
 
 
@@ -143,11 +152,12 @@ def _count_present_values(window: ImageWindow, channel: int, bin_edges: FloatArr
 
 def _measure_histograms(window: ImageWindow) -> Columns:
     (planes, names), n_bins = window.summary_planes, window.spec.n_bins
-    spans = [(-CHROMA_LIMIT, CHROMA_LIMIT) if n in ("a", "b") else (0, FULL_SCALE) for n in names]
+    roles = window.spec.channel_roles[: len(names)]
+    spans = [(-CHROMA_LIMIT, CHROMA_LIMIT) if r == "chroma" else (0, FULL_SCALE) for r in roles]
     low, high = np.transpose(spans)[:, :, None]
     bin_edges = low + (high - low) * np.arange(1, n_bins) / n_bins
     fractions = window.regions.compute_histograms(planes, bin_edges)
-    if window.pixels.missing is not None and names[0].startswith("band_"):
+    if window.pixels.missing is not None and roles[0] == "band" and planes is window.planes:
         for channel in np.flatnonzero(window.pixels.missing.any(axis=(0, 1, 2))).tolist():
             fractions[:, channel] = _count_present_values(window, channel, bin_edges[channel])
     return {
@@ -185,7 +195,7 @@ def _measure_filters(window: ImageWindow) -> Columns:
 def _measure_texture(window: ImageWindow) -> Columns:
     spec = window.spec
     responses = window.regions.compute_texture_responses(
-        window.planes, count_luminance_channels(spec.channel_names), spec.n_scales
+        window.planes, count_luminance_channels(spec.channel_roles), spec.n_scales
     )
     names = [f"{name}_{2**scale}" for scale in range(spec.n_scales) for name in TEXTURE_FILTERS]
     return dict(zip(names, responses.T, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from .._core.batch import as_batch
 from .._core.containers import (
     FeatureImage,
     Segmentation,
@@ -23,9 +24,9 @@ from .._engine import (
     count_luminance_channels,
     make_band_names,
     make_channel_names,
+    make_channel_roles,
 )
 from .._io.axes import ChannelAxis
-from .._io.batch import as_batch
 from .._io.images import Pixels, as_pixels
 from .._utils.parallel import map_images
 from .._utils.validation import InvalidParameter, check_real, check_spacing
@@ -41,6 +42,7 @@ def append_channels(image: FeatureImage, added: FeatureImage) -> FeatureImage:
         image,
         channels={**image.channels, **added.channels},
         value_ranges={**image.value_ranges, **added.value_ranges},
+        roles={**image.roles, **added.roles},
     )
 
 
@@ -79,7 +81,7 @@ class PixelStep(ImageStep):
         -------
         self
         """
-        as_batch(X)
+        as_batch(X, self.channel_axis)
         return self
 
     def transform(self, X: Any) -> list[FeatureImage]:
@@ -94,7 +96,8 @@ class PixelStep(ImageStep):
         -------
         list of FeatureImage
         """
-        return map_images(self._add_channels, as_batch(X), n_jobs=self.n_jobs, verbose=self.verbose)
+        images = as_batch(X, self.channel_axis)
+        return map_images(self._add_channels, images, n_jobs=self.n_jobs, verbose=self.verbose)
 
     def _compute_channels(
         self, image: FeatureImage, read_pixels: Callable[[], Pixels]
@@ -163,7 +166,10 @@ class _LoadingStep(PixelStep):
         if sigma := check_real(self.sigma, "sigma", 0, 1e6):
             spacing = pixels.metadata.resolve_spacing(self.spacing)
             planes = planes.blur(sigma, check_spacing(spacing, len(pixels.shape)))
-        return FeatureImage({name: planes.get_channel(i) for i, name in enumerate(names)})
+        roles = dict(zip(names, make_channel_roles(len(names), self._convert2lab), strict=True))
+        return FeatureImage(
+            {name: planes.get_channel(i) for i, name in enumerate(names)}, {}, roles
+        )
 
 
 @set_public_module
@@ -235,19 +241,27 @@ class BandFeatures(_LoadingStep):
         return tuple(names[band] for band in bands)
 
 
+def find_luminance_channels(image: FeatureImage) -> list[str]:
+    """Return the names of the channels whose mean is the luminance, if `image` has any."""
+    lightness, bands = (
+        [name for name in image.names if image.roles.get(name) == role]
+        for role in ("lightness", "band")
+    )
+    return lightness or bands
+
+
 def _load_luminance(
     image: FeatureImage, read_pixels: Callable[[], Pixels]
 ) -> tuple[FeaturePlanes, int]:
     """Return planes, from `image` or its source, and how many of them average to luminance."""
-    names = ["L"] if "L" in image.names else [n for n in image.names if n.startswith("band_")]
-    if names:
+    if names := find_luminance_channels(image):
         channels = [image.channels[name] for name in names]
         value_ranges = [image.value_ranges.get(name) for name in names]
         return FeaturePlanes.from_channels(channels, value_ranges), len(names)
     pixels = read_pixels()
     convert2lab = pixels.metadata.resolve_convert2lab(True)
     planes = FeaturePlanes.from_pixels(pixels, convert2lab)
-    return planes, count_luminance_channels(make_channel_names(planes.n_channels, convert2lab))
+    return planes, count_luminance_channels(make_channel_roles(planes.n_channels, convert2lab))
 
 
 @set_public_module
@@ -292,7 +306,8 @@ class ContourFeatures(PixelStep):
         low = check_real(self.low, "low", 0)
         high = check_real(self.high, "high", low, strict=True)
         planes, n_luminance_channels = _load_luminance(image, read_pixels)
-        return FeatureImage({"contour": planes.compute_contour(n_luminance_channels, low, high)})
+        contour = planes.compute_contour(n_luminance_channels, low, high)
+        return FeatureImage({"contour": contour}, roles={"contour": "contour"})
 
 
 @set_public_module
@@ -326,4 +341,5 @@ class TextureFeatures(PixelStep):
         self, image: FeatureImage, read_pixels: Callable[[], Pixels]
     ) -> FeatureImage:
         planes, n_luminance_channels = _load_luminance(image, read_pixels)
-        return FeatureImage({"texture": planes.compute_texture(n_luminance_channels)})
+        texture = planes.compute_texture(n_luminance_channels)
+        return FeatureImage({"texture": texture}, roles={"texture": "texture"})

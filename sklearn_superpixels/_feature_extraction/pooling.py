@@ -1,12 +1,20 @@
 """A table of features that the user's function computes for the whole image."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.calibration import (
+    BAND_PROPERTIES,
+    SIZE_PROPERTIES,
+    Calibrated,
+    check_calibration,
+    fit_calibration,
+)
 from .._core.containers import (
     Segmentation,
     as_segmentations,
@@ -15,17 +23,18 @@ from .._core.containers import (
     set_public_module,
 )
 from .._core.estimators import BatchEstimator
+from .._core.feature_maps import read_feature_map
 from .._core.pooling import STATISTICS, pool_feature_map
-from .._io.arrays import load_array
+from .._io.axes import ChannelAxis
 from .._utils.arrays import FloatArray, ObjectArray
-from .._utils.parallel import map_images
+from .._utils.parallel import map_images, map_with_positions
 from .._utils.validation import InvalidParameter, check_choice
 from .function import make_function_input
 from .output import format_table
 
 
 @set_public_module
-class PooledFeatures(TransformerMixin, BatchEstimator):
+class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
     """Describe each superpixel by statistics of a feature map, such as a neural network's.
 
     The table has the rows of `SuperpixelFeatures`, so a ``FeatureUnion`` can join the two.
@@ -38,6 +47,8 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
         volume, that covers the whole image at any resolution.
     statistic : {"mean", "std", "min", "max"} or sequence of these, default="mean"
         The statistics of each channel, as `Segmentation.pool_features` computes them.
+    channel_axis : "auto", int or str, default="auto"
+        The channel axis of the result of `func`, as for `Segmentation.pool_features`.
     kw_args : dict, optional
         Keyword arguments for `func`.
     n_jobs : int, optional
@@ -49,6 +60,8 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
     ----------
     feature_names_ : ndarray of str
         The column names: "pooled_0_mean", "pooled_1_mean", ...
+    calibration_ : dict
+        As for `SuperpixelFeatures`.
 
     See Also
     --------
@@ -71,15 +84,21 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
         func: Callable[..., Any],
         *,
         statistic: str | Sequence[str] = "mean",
+        channel_axis: ChannelAxis = "auto",
         kw_args: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.func = func
         self.statistic = statistic
+        self.channel_axis = channel_axis
         self.kw_args = kw_args
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def _migrate_state(self, state: dict[str, Any], version: int) -> None:
+        super()._migrate_state(state, version)
+        state["channel_axis"] = -1
 
     def __sklearn_clone__(self) -> Self:
         # The default would deep-copy a network that is `func`, its owner or in `kw_args`.
@@ -96,7 +115,8 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
         image = make_function_input(
             get_source(segmentation).image, read_source_pixels(segmentation)
         )
-        values = load_array(self.func(image, **(self.kw_args or {})))
+        output = self.func(image, **(self.kw_args or {}))
+        values = read_feature_map(output, self.channel_axis, segmentation, segmentation.shape)
         if values.ndim == segmentation.ndim:
             if np.greater(values.shape, segmentation.shape).any():  # Such as (tokens, channels).
                 raise ValueError(
@@ -117,7 +137,8 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
             self._compute_rows, segmentations, n_jobs=self.n_jobs, verbose=self.verbose
         )
 
-    def _fit_names(self, table: FloatArray) -> None:
+    def _fit_attributes(self, segmentations: list[Segmentation], table: FloatArray) -> None:
+        self.calibration_ = fit_calibration(segmentations, BAND_PROPERTIES + SIZE_PROPERTIES)
         statistics = self._check_statistics()
         channels = range(table.shape[1] // len(statistics))
         names = [f"pooled_{i}_{statistic}" for statistic in statistics for i in channels]
@@ -146,7 +167,8 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
         -------
         self
         """
-        self._fit_names(*self._compute_tables(as_segmentations(X)[:1]))
+        segmentations = as_segmentations(X)
+        self._fit_attributes(segmentations, *self._compute_tables(segmentations[:1]))
         return self
 
     def transform(self, X: Any) -> Any:
@@ -167,7 +189,9 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
             If the output of `func` does not cover an image, or has other channels than in `fit`.
         """
         check_is_fitted(self, "feature_names_")
-        return self._join_tables(self._compute_tables(as_segmentations(X)))
+        segmentations = as_segmentations(X)
+        map_with_positions(partial(check_calibration, self.calibration_), 0, segmentations)
+        return self._join_tables(self._compute_tables(segmentations))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Return ``fit(X).transform(X)``, calling `func` once for each image.
@@ -183,8 +207,8 @@ class PooledFeatures(TransformerMixin, BatchEstimator):
         -------
         ndarray or DataFrame of shape (n_superpixels, n_channels * n_statistics)
         """
-        tables = self._compute_tables(as_segmentations(X))
-        self._fit_names(tables[0])
+        tables = self._compute_tables(segmentations := as_segmentations(X))
+        self._fit_attributes(segmentations, tables[0])
         return self._join_tables(tables)
 
     def get_feature_names_out(self, input_features: Any = None) -> ObjectArray:

@@ -9,6 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.calibration import (
+    BAND_PROPERTIES,
+    SIZE_PROPERTIES,
+    Calibrated,
+    check_calibration,
+    fit_calibration,
+)
 from .._core.containers import (
     FeatureImage,
     Segmentation,
@@ -20,6 +27,7 @@ from .._core.containers import (
 )
 from .._core.estimators import BatchEstimator
 from .._engine import (
+    ChannelRole,
     RunLengthLabels,
     check_value_range,
     compute_value_range,
@@ -27,6 +35,7 @@ from .._engine import (
 )
 from .._io.axes import ChannelAxis
 from .._io.images import Pixels
+from .._io.metadata import ImageProperties
 from .._utils.arrays import FloatArray, IndexArray, ObjectArray
 from .._utils.parallel import map_images
 from .._utils.validation import InvalidParameter, check_choice, check_int
@@ -40,19 +49,21 @@ from .value_range import ValueScale, fit_value_ranges, select_value_scale
 MAX_SAMPLED_IMAGES = 16  # The "components" group is fitted on this many images' worth of samples.
 
 
-def select_extra_channels[T](channels: Mapping[str, T]) -> dict[str, T]:
+def select_extra_channels[T](
+    channels: Mapping[str, T], roles: Mapping[str, ChannelRole]
+) -> dict[str, T]:
     """Return the channels from pixel-feature steps, except the image's own color or bands."""
     return {
         name: channel
         for name, channel in channels.items()
-        if name not in ("L", "a", "b") and not name.startswith("band_")
+        if roles.get(name) not in ("lightness", "chroma", "band")
     }
 
 
-def get_extra_channels(segmentation: Segmentation) -> dict[str, FloatArray]:
+def get_extra_channels(segmentation: Segmentation) -> dict[str, Any]:
     image = segmentation.image
-    channels: Mapping[str, Any] = image.channels if isinstance(image, FeatureImage) else {}
-    return select_extra_channels(channels)
+    is_features = isinstance(image, FeatureImage)
+    return select_extra_channels(image.channels, image.roles) if is_features else {}
 
 
 def _get_image_kind(segmentation: Segmentation, pixels: Pixels) -> ImageKind:
@@ -86,7 +97,7 @@ def _compute_columns(
 
 
 @set_public_module
-class SuperpixelFeatures(TransformerMixin, BatchEstimator):
+class SuperpixelFeatures(TransformerMixin, Calibrated, BatchEstimator):
     """Describe each superpixel of each image by one row of a table.
 
     Rows are ordered by image and then by label. `row_index`, and the index of pandas output, map
@@ -127,6 +138,9 @@ class SuperpixelFeatures(TransformerMixin, BatchEstimator):
         if these had several.
     channel_axis_ : "auto", int, str or None
         The channel axis of the first training image.
+    calibration_ : dict
+        The band names, scales, offsets and pixel sizes that the training images stated. A later
+        image that states others is an error.
 
     See Also
     --------
@@ -170,7 +184,8 @@ class SuperpixelFeatures(TransformerMixin, BatchEstimator):
         self.verbose = verbose
 
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
-        if "feature_names_" in state:  # Version 1 stored no range for uint8.
+        super()._migrate_state(state, version)
+        if version == 1 and "feature_names_" in state:  # Version 1 stored no range for uint8.
             state["value_ranges_"] = state["value_ranges_"] | fit_value_ranges({}, has_uint8=True)
             state.update(band_projection_=None, spacing_=None, channel_axis_="auto")
 
@@ -195,12 +210,14 @@ class SuperpixelFeatures(TransformerMixin, BatchEstimator):
         """
         segmentations = as_segmentations(X)
         summarize = partial(_summarize_image, self, 1 + len(segmentations) // MAX_SAMPLED_IMAGES)
-        fit_from_summaries(self, map_images(summarize, segmentations, n_jobs=self.n_jobs))
+        summaries = map_images(summarize, segmentations, n_jobs=self.n_jobs)
+        fit_from_summaries(self, summaries, segmentations)
         return self
 
     def _compute_rows(self, segmentation: Segmentation) -> FloatArray:
         if segmentation.n_segments == 0:
             return np.empty((0, len(self.feature_names_)))
+        check_calibration(self.calibration_, segmentation)
         pixels = read_source_pixels(segmentation)
         builder = make_table_builder(self, _get_image_kind(segmentation, pixels), pixels)
         spacing = self.spacing_ if segmentation.spacing is None else segmentation.spacing
@@ -323,7 +340,11 @@ def _fit_projection(
     return fit_band_projection(np.concatenate(samples))
 
 
-def fit_from_summaries(features: SuperpixelFeatures, summaries: Sequence[ImageSummary]) -> None:
+def fit_from_summaries(
+    features: SuperpixelFeatures,
+    summaries: Sequence[ImageSummary],
+    images: Sequence[ImageProperties],
+) -> None:
     """Fit `features` in place from one summary per image."""
     kind = max((summary.kind for summary in summaries), key=lambda kind: kind.n_channels)
     ranges_by_dtype: dict[str, list[FloatArray]] = {}
@@ -337,6 +358,12 @@ def fit_from_summaries(features: SuperpixelFeatures, summaries: Sequence[ImageSu
             ranges_by_dtype.setdefault(summary.dtype, []).append(summary.value_range)
     spacings = {None if s.spacing is None else tuple(s.spacing) for s in summaries}
     has_uint8 = any(summary.dtype == "uint8" for summary in summaries)
+    # With a spacing, shapes are measured in its units.
+    groups_in_pixels = {"texture", "filters", "context", *["shape"] * (None in spacings)}
+    depends_on_size = bool(groups_in_pixels & set(_resolve_groups(features.groups, kind)))
+    features.calibration_ = fit_calibration(
+        images, BAND_PROPERTIES + SIZE_PROPERTIES * (depends_on_size or bool(kind.extra_names))
+    )
     features.image_kind_ = tuple(kind)
     features.value_ranges_ = fit_value_ranges(ranges_by_dtype, has_uint8)
     if None in spacings:
@@ -358,7 +385,14 @@ def fit_from_summaries(features: SuperpixelFeatures, summaries: Sequence[ImageSu
         dict.fromkeys(kind.extra_names, np.zeros(shape)),
         RunLengthLabels(np.zeros(shape, np.int32), 1),
     )
-    features.feature_names_ = np.array(list(columns), dtype=object)
+    names: list[str] = [name for name in columns if "{" not in name]
+    for index, template in enumerate(columns):
+        if "{" in template:
+            name = template.format(*kind.extra_names)
+            while name in names:
+                name += "_"
+            names.insert(index, name)
+    features.feature_names_ = np.array(names, dtype=object)
 
 
 def make_table_builder(

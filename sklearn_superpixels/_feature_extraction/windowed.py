@@ -14,7 +14,7 @@ from .._io.metadata import ImageMetadata
 from .._utils.arrays import FloatArray, ImageArray
 from .._utils.validation import check_spacing
 from .function import FunctionFeatures
-from .pixel import BandFeatures, LabFeatures, PixelStep, append_channels
+from .pixel import BandFeatures, LabFeatures, PixelStep, append_channels, find_luminance_channels
 
 type RangeFunction = Callable[[Sequence[int], bool], FloatArray]  # Of (bands, joint).
 
@@ -53,7 +53,7 @@ class WindowedSteps:
             return step._compute_channels(image, lambda: selected)
 
         for step in self.steps:
-            has_luminance = any(name == "L" or name.startswith("band_") for name in image.names)
+            has_luminance = find_luminance_channels(image)
             if has_luminance or isinstance(step, LabFeatures | BandFeatures | FunctionFeatures):
                 added = apply_step(step, image)
             else:

@@ -1,3 +1,1 @@
-"""Validation and conversion of images, masks and georeferencing."""
-
-from . import caching  # noqa: F401  # Importing it patches joblib.
+"""Reading and writing of images, masks, annotations and georeferencing."""

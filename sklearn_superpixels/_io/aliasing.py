@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from numbers import Number
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -13,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from .raster import open_dataset
+from .readers import list_member_files
 
 
-def identify_file(path: Any) -> Hashable | None:
+def _identify_file(path: Any) -> Hashable | None:
     """Return the device and inode, which all paths and links to one file have in common."""
     try:
         status = os.stat(path)
@@ -34,21 +35,21 @@ def _identify_zarr_array(store: Any, array_path: str) -> Hashable | None:
     if root is None:
         return None
     location = os.path.join(root, array_path).rstrip("/")
-    return identify_file(location) or (identify_file(root), location)  # Local, or else remote.
+    return _identify_file(location) or (_identify_file(root), location)  # Local, or else remote.
 
 
 def _identify_storage(item: Any) -> Hashable | None:
     """Return a key that is equal for all handles of one file or stored array, if `item` is one."""
     if isinstance(item, str | os.PathLike):
-        return identify_file(item)
+        return _identify_file(item)
     if isinstance(item, io.IOBase):
-        return identify_file(getattr(item, "name", None))
+        return _identify_file(getattr(item, "name", None))
     if isinstance(item, np.ndarray):
-        return identify_file(getattr(item, "filename", None)) or _identify_storage(item.base)
+        return _identify_file(getattr(item, "filename", None)) or _identify_storage(item.base)
     if hasattr(type(item), "store_path"):
         return _identify_zarr_array(item.store_path.store, item.store_path.path)
     if type(item).__module__.startswith("h5py") and hasattr(item, "dtype"):
-        return identify_file(item.file.filename), item.name
+        return _identify_file(item.file.filename), item.name
     return None
 
 
@@ -80,18 +81,29 @@ def _walk_dependencies(root: Any) -> Iterator[tuple[Any, Hashable | None]]:
             yield item, storage
             if storage is None:
                 pending += _list_dependencies(item)
-            elif isinstance(item, str | os.PathLike) and str(item).lower().endswith(".vrt"):
-                with open_dataset(Path(item)) as dataset:  # The first file is the VRT itself.
-                    pending += dataset.files[1:]
+            elif isinstance(item, str | os.PathLike):
+                yield from ((each, _identify_file(each)) for each in list_member_files(Path(item)))
 
 
-def shares_storage(out: Any, source: Any) -> bool:
-    """Return whether writing to `out` may change `source` or anything that it reads from."""
-    out_storage = _identify_storage(out)
-    for item, storage in _walk_dependencies(source):
-        if item is out or (storage is not None and storage == out_storage):
-            return True
-        are_in_memory = isinstance(item, np.ndarray) and isinstance(out, np.ndarray)
-        if are_in_memory and np.may_share_memory(item, out):
-            return True
-    return False
+class InputStorage:
+    """All that some inputs read from, to check any number of outputs against."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    @cached_property
+    def _contents(self) -> tuple[list[Any], set[Hashable | None]]:
+        items, keys = zip(*_walk_dependencies(self._source), strict=True)
+        return list(items), set(keys) - {None}
+
+    def is_changed_by(self, out: Any) -> bool:
+        """Return whether writing to `out` may change an input."""
+        if isinstance(out, str | os.PathLike):
+            return os.path.exists(out) and _identify_file(out) in self._contents[1]
+        items, keys = self._contents
+        return _identify_storage(out) in keys or any(
+            np.may_share_memory(item, out)
+            if isinstance(item, np.ndarray) and isinstance(out, np.ndarray)
+            else item is out
+            for item in items
+        )

@@ -1,36 +1,20 @@
-"""Array containers that can mark no-data: masked arrays, Dask arrays and xarray DataArrays."""
+"""Arrays that mark no-data, in memory or read by windows."""
 
+import itertools
 import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import CountArray, ImageArray, MaskArray
-from .._utils.validation import InvalidParameter
-from .axes import Shape, find_channel_axis, is_auto
-from .georeferencing import (
-    X_DIMENSIONS,
-    Y_DIMENSIONS,
-    compute_coordinate_step,
-    compute_pixel_size,
-    read_data_array_georeferencing,
-)
-from .metadata import ImageMetadata, LazyImage
 
-_CHANNEL_DIMENSIONS = ("band", "bands", "c", "channel", "channels", "rgb", "variable", "wavelength")
-_DEPTH_DIMENSIONS = ("z", "depth", "plane", "slice")
-_TIME_DIMENSIONS = ("t", "time", "date", "frame")
-_ANGLE_DIMENSIONS = (*X_DIMENSIONS[1:], *Y_DIMENSIONS[1:])
 _FLOAT_TOLERANCE = 4 * float(np.finfo(np.float32).eps)
-_NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata")
-
-
-def is_data_array(source: Any) -> bool:
-    return hasattr(type(source), "dims") and hasattr(type(source), "coords")
+_ALPHA_SAMPLE_BLOCKS = 32
 
 
 def is_dask_array(source: Any) -> bool:
-    return hasattr(type(source), "map_blocks") and not is_data_array(source)
+    return hasattr(type(source), "map_blocks") and not hasattr(type(source), "dims")
 
 
 def count_channels(flags: MaskArray) -> CountArray:
@@ -69,6 +53,24 @@ def mask_pixels(values: ImageArray, no_data: MaskArray) -> ImageArray:
     return np.ma.masked_array(values, np.broadcast_to(no_data[..., None], values.shape))
 
 
+def split_alpha(values: ImageArray, axis: int = -1) -> ImageArray:
+    """Remove the last channel along `axis`, and mask the others where it is 0."""
+    values = np.moveaxis(values, axis, -1)
+    return np.moveaxis(mask_pixels(values[..., :-1], ~(values[..., -1] > 0)), -1, axis)
+
+
+def is_mostly_opaque(blocks: Iterable[ImageArray]) -> bool:
+    """Return whether most nonzero values in the `blocks` of a band equal the maximum.
+
+    That holds for real alpha, and not for data in a band that a writer tagged as alpha by default.
+    """
+    nonzero_values = (values for block in blocks if (values := block[block > 0]).size)
+    if not (samples := list(itertools.islice(nonzero_values, _ALPHA_SAMPLE_BLOCKS))):
+        return True
+    values = np.concatenate(samples)
+    return bool(2 * np.count_nonzero(values == values.max()) > len(values))
+
+
 def mask_value(values: ImageArray, nodata: float, color_axis: int | None = None) -> ImageArray:
     """Mask the elements that equal `nodata`; along a `color_axis`, only where all of them do."""
     mask = match_nodata(np.asarray(values), nodata)
@@ -84,111 +86,19 @@ class WindowedArray:
         raise NotImplementedError
 
 
-class FillValueArray(WindowedArray):
-    """A lazy array whose slices are masked as by `mask_value`."""
+class ConvertedArray(WindowedArray):
+    """A lazy array of `shape` whose slices are ``convert(array[window])``."""
 
-    def __init__(self, array: Any, nodata: float, color_axis: int | None) -> None:
-        self.array, self.nodata, self.color_axis = array, nodata, color_axis
-        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+    def __init__(self, array: Any, convert: Callable[[Any], Any], shape: tuple[int, ...]) -> None:
+        self.array, self.convert = array, convert
+        self.shape, self.dtype, self.ndim = shape, array.dtype, len(shape)
 
     def __getitem__(self, window: Any) -> ImageArray:
-        return mask_value(load_array(self.array[window]), self.nodata, self.color_axis)
+        return np.asanyarray(self.convert(load_array(self.array[window])))
 
 
 def load_array(array: Any) -> ImageArray:
     """Convert any array to NumPy. Unlike `np.asanyarray`, this keeps the no-data of lazy ones."""
-    if isinstance(array, np.ndarray):
-        return array
-    if is_data_array(array):
-        array = unwrap_data_array(array)
     if is_dask_array(array):
         return np.asanyarray(array.compute())
     return np.asanyarray(array[:] if isinstance(array, WindowedArray) else array)
-
-
-def unwrap_data_array(array: Any, color_axis: int | None = None) -> Any:
-    """Return the values of a DataArray, still lazy, and masked where they equal its fill value."""
-    # The variable, unlike its `data`, reads a file only where it is sliced.
-    values = array.data if array.chunks else array.variable
-    fill_values = (array.attrs.get(name) for name in _NODATA_ATTRIBUTES)
-    nodata = next((np.ravel(value)[0].item() for value in fill_values if value is not None), None)
-    if nodata is None or nodata != nodata:
-        return values
-    if not array.chunks:
-        return FillValueArray(values, nodata, color_axis)
-    values = values if color_axis is None else values.rechunk({color_axis: -1})
-    return values.map_blocks(
-        mask_value, nodata, color_axis, meta=np.ma.empty((0,) * array.ndim, array.dtype)
-    )
-
-
-def drop_band_dimension(array: Any) -> Any:
-    """Remove the band dimension of length 1 with which rioxarray opens a label raster."""
-    names = [name for name in array.dims if str(name).lower() in _CHANNEL_DIMENSIONS]
-    return array.squeeze([name for name in names if array.sizes[name] == 1])
-
-
-def _find_channel_dimension(array: Any, channel_axis: Any, spatial_shape: Shape | None) -> Any:
-    """Translate `channel_axis` to an index or None, or leave "auto" if the names are unknown."""
-    if not isinstance(channel_axis, str):
-        return channel_axis
-    if not is_auto(channel_axis):
-        if channel_axis not in array.dims:
-            raise InvalidParameter(
-                f"channel_axis={channel_axis!r} is not one of the dimensions {array.dims}."
-            )
-        return array.dims.index(channel_axis)
-    if array.ndim == 2 or spatial_shape is not None:
-        return channel_axis
-    names = [str(dimension).lower() for dimension in array.dims]
-    if any(name in _TIME_DIMENSIONS for name in names):
-        raise ValueError(
-            f"The dimensions {array.dims} include time. Name the dimension of channels with "
-            "channel_axis, use channel_axis=None to read time as depth, or select one frame."
-        )
-    channel_axes = [axis for axis, name in enumerate(names) if name in _CHANNEL_DIMENSIONS]
-    has_depth = any(name in _DEPTH_DIMENSIONS for name in names)
-    if len(channel_axes) == 1 and (array.ndim == 3 or has_depth):
-        return channel_axes[0]
-    return None if has_depth and array.ndim == 3 else channel_axis
-
-
-def _read_band_names(array: Any, dimension: Any) -> tuple[str, ...] | None:
-    if dimension in array.coords and array[dimension].dtype.kind in "OUT":
-        return tuple(map(str, array[dimension].to_numpy()))
-    names = np.ravel(array.attrs.get("long_name", ())).tolist()  # rioxarray's band descriptions.
-    if len(names) != array.sizes[dimension]:
-        return None
-    return tuple(name or f"band_{index}" for index, name in enumerate(names))
-
-
-def open_data_array(array: Any, channel_axis: Any, spatial_shape: Shape | None) -> LazyImage:
-    """Resolve the axes, no-data and metadata of a DataArray, without reading its values."""
-    if hasattr(array, "data_vars"):
-        raise TypeError(
-            f"Expected a DataArray, but got a Dataset of {list(array.data_vars)}. Select one "
-            "variable, or stack them as bands with to_dataarray()."
-        )
-    channel_axis = _find_channel_dimension(array, channel_axis, spatial_shape)
-    axis = find_channel_axis(array.shape, channel_axis, spatial_shape)
-    dimensions = [dimension for index, dimension in enumerate(array.dims) if index != axis]
-    crs, transform = read_data_array_georeferencing(array, dimensions[-2:])
-    pixel_size = compute_pixel_size(crs, transform) if len(dimensions) == 2 else None
-    if crs is None and not any(str(name).lower() in _ANGLE_DIMENSIONS for name in dimensions):
-        steps = tuple(abs(compute_coordinate_step(array, name) or 0) for name in dimensions)
-        pixel_size = pixel_size or (steps if all(steps) else None)
-
-    # A DataArray has no color tags. GDAL's default applies: 3 uint8 bands are RGB, 4 may be.
-    n_channels = 1 if axis is None else array.shape[axis]
-    is_color = None
-    if crs is not None and n_channels > 1 and not (array.dtype == np.uint8 and n_channels == 4):
-        is_color = array.dtype == np.uint8 and n_channels == 3
-    values = unwrap_data_array(array, axis if is_color else None)
-    metadata = ImageMetadata(
-        crs=crs,
-        transform=transform,
-        band_names=None if axis is None else _read_band_names(array, array.dims[axis]),
-        pixel_size=pixel_size,
-        is_color=is_color,
-    )
-    return LazyImage(values, axis, metadata)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from .._utils.arrays import MaskArray
-from .files import TIFF_SUFFIXES
+from .._utils.validation import import_extra
+from .files import read_signature
 from .images import Pixels, as_pixels, has_opaque_alpha
-from .pillow import open_with_pillow
 
 
 def restore_format_1_pixels(pixels: Pixels, drop_alpha: bool, labeled: MaskArray | None) -> Pixels:
@@ -15,8 +15,8 @@ def restore_format_1_pixels(pixels: Pixels, drop_alpha: bool, labeled: MaskArray
     and ignored color tags and mask bands. `labeled` marks the pixels that it took as data.
     """
     metadata = replace(pixels.metadata, is_color=None)
-    if metadata.path and metadata.path.suffix.lower() not in (*TIFF_SUFFIXES, ".png"):
-        with open_with_pillow(metadata.path) as image:
+    if metadata.path and not read_signature(metadata.path).startswith((b"II", b"MM", b"\x89PNG")):
+        with import_extra("PIL.Image", "io").open(metadata.path) as image:
             pixels = as_pixels(image, drop_alpha=drop_alpha)
     values, valid, missing = pixels.values, pixels.valid, pixels.missing
     if pixels.metadata.has_false_alpha or (drop_alpha and has_opaque_alpha(values, valid)):

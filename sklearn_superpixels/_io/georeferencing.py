@@ -1,25 +1,43 @@
-"""Georeferencing as plain values: a CRS in well-known text, and an affine transform."""
+"""The location of an image as plain values, and the check that two grids coincide."""
 
 import math
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._utils.arrays import FloatArray
+from .._utils.validation import import_extra
+from .axes import Shape
+
 # x = a * column + b * row + c and y = d * column + e * row + f, from the top left pixel corner.
 type Transform = tuple[float, ...]
 
-X_DIMENSIONS = ("x", "lon", "longitude")
-Y_DIMENSIONS = ("y", "lat", "latitude")
-_GRID_TOLERANCE = 0.01  # In pixels. Coordinates are often stored as float32.
 # Matches the warnings of rasterio and pyogrio.
 MISSING_GEOREFERENCING_PATTERN = (
     "Dataset has no geotransform|The given matrix is equal to Affine|'crs' was not provided"
 )
-_warnings_lock = threading.Lock()  # catch_warnings changes state that all threads share.
+_warnings_lock = threading.RLock()  # catch_warnings changes state that all threads share.
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Georeferencing:
+    """Where the pixels of an image lie."""
+
+    crs: str | None = None  # Well-known text.
+    transform: Transform | None = None
+    gcps: tuple[tuple[tuple[float, ...], ...], str | None] | None = None  # (points, their CRS)
+    rpcs: dict[str, Any] | None = None  # The arguments of rasterio.rpc.RPC.
+    # Of a DataArray: the name and the outer edges of each spatial axis that has coordinates.
+    extents: tuple[tuple[str, float, float] | None, ...] | None = None
+
+    @property
+    def _is_georeferenced(self) -> bool:
+        return bool(self.crs or self.transform or self.gcps or self.rpcs)
 
 
 @contextmanager
@@ -35,62 +53,101 @@ def is_geographic(crs: str | None) -> bool:
     return crs is not None and "GEOG" in crs and "PROJCS[" not in crs and "PROJCRS[" not in crs
 
 
-def compute_pixel_size(crs: str | None, transform: Transform | None) -> tuple[float, ...] | None:
-    """Return the distance between rows and between columns, unless it is unknown or an angle."""
-    if transform is None or is_geographic(crs):
-        return None
+def compute_pixel_size(transform: Transform) -> tuple[float, ...]:
+    """Return the distance between rows and between columns."""
     a, b, _, d, e, _ = transform
     return math.hypot(b, e), math.hypot(a, d)
 
 
-def are_grids_aligned(
-    first: Transform, second: Transform, shape: tuple[int, ...], tolerance: float = 0.5
-) -> bool:
-    """Return whether two transforms agree within `tolerance` pixels on an image of `shape`."""
-    height, width = shape[-2:]
-    corners = [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
-    offsets = np.subtract(first, second).reshape(2, 3) @ corners
-    return bool(np.hypot(*offsets).max() <= tolerance * min(compute_pixel_size(None, first) or ()))
+def convert_from_rasterio(crs: Any, affine: Any, gcps: Any, rpcs: Any) -> dict[str, Any]:
+    """Return `ImageMetadata` fields for rasterio's objects. `gcps` is a pair (points, CRS)."""
+    wkt, gcp_wkt = (each.to_wkt(version="WKT2_2019") if each else None for each in (crs, gcps[1]))
+    transform = None if affine is None or affine.is_identity else tuple(affine)[:6]
+    points = tuple((each.row, each.col, each.x, each.y, each.z or 0.0) for each in gcps[0] or ())
+    has_length = transform is not None and not is_geographic(wkt)
+    return {
+        "crs": wkt if transform or not (points or rpcs) else None,
+        "transform": transform,
+        "gcps": (points, gcp_wkt) if points else None,
+        "rpcs": rpcs.to_dict() if rpcs else None,
+        "pixel_size": compute_pixel_size(transform) if transform and has_length else None,
+    }
 
 
-def compute_coordinate_step(array: Any, dimension: Any) -> float | None:
-    """Return the step of a DataArray's coordinate, if it is numeric and evenly spaced."""
-    if dimension not in array.coords or array[dimension].dtype.kind not in "iuf":
+def convert_to_rasterio(source: Georeferencing) -> dict[str, Any]:
+    """Return the arguments of `rasterio.open`. A file has a transform or control points."""
+    rasterio = import_extra("rasterio", "io")
+    options = {"crs": source.crs, "rpcs": source.rpcs and rasterio.rpc.RPC(**source.rpcs)}
+    if source.transform or not source.gcps:
+        return options | {"transform": source.transform and rasterio.Affine(*source.transform)}
+    points = [rasterio.control.GroundControlPoint(*point) for point in source.gcps[0]]
+    return options | {"gcps": points, "crs": source.gcps[1] or rasterio.CRS()}
+
+
+def get_ground_crs(source: Georeferencing) -> str | None:
+    """Return the CRS of the coordinates that `transform_points` gives."""
+    if source.transform or not (source.gcps or source.rpcs):
+        return source.crs
+    return source.gcps[1] if source.gcps else "EPSG:4326"
+
+
+def transform_points(source: Georeferencing, points: FloatArray, inverse: bool = False) -> Any:
+    """Convert `points` (count, 2) from (column, row) to ground coordinates, or back."""
+    if source.transform or not (source.gcps or source.rpcs):
+        matrix, offset = np.hsplit(np.reshape(source.transform or np.eye(2, 3), (2, 3)), [2])
+        return (
+            np.linalg.solve(matrix, points.T - offset) if inverse else matrix @ points.T + offset
+        ).T
+    options, (x, y) = convert_to_rasterio(source), points.T
+    heights = None if source.gcps else options["rpcs"].height_off
+    get_transformer = import_extra("rasterio.transform", "io").get_transformer
+    with get_transformer(options.get("gcps") or options["rpcs"])() as transformer:
+        if inverse:
+            return np.transpose(transformer.rowcol(x, y, heights, op=np.positive)[::-1])
+        return np.transpose(transformer.xy(y, x, heights, offset="ul"))
+
+
+def _locate_corners(source: Georeferencing, shape: Shape) -> Any:
+    return transform_points(source, np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * shape[:-3:-1])
+
+
+def _describe_grid_difference(
+    grid: Georeferencing, shape: Shape, image: Georeferencing, image_shape: Shape
+) -> str | None:
+    if grid.extents and image.extents:
+        names = [each and each[0] for each in image.extents]
+        for own, other, *sizes in zip(
+            grid.extents, image.extents, shape, image_shape, strict=False
+        ):
+            if own and other:
+                offset = np.abs(np.subtract(own[1:], other[1:])).max()
+                is_shifted = offset > 0.501 * abs(other[2] - other[1]) / min(sizes)
+                if is_shifted if own[0] == other[0] else own[0] in names:
+                    return f"the coordinates {grid.extents}, but the image has {image.extents}"
+    if not all(each.transform or each.gcps or each.rpcs for each in (grid, image)):
         return None
-    values = array[dimension].to_numpy().astype(np.float64)
-    if len(values) < 2 or values[0] == values[-1]:
+    crs, image_crs = get_ground_crs(grid), get_ground_crs(image)
+    own_fields, image_fields = ((each.transform, each.gcps, each.rpcs) for each in (grid, image))
+    if (own_fields, crs, shape) == (image_fields, image_crs, image_shape):
         return None
-    step = (values[-1] - values[0]) / (len(values) - 1)
-    return float(step) if np.allclose(np.diff(values), step, rtol=0.05, atol=0) else None
+    corners, image_corners = _locate_corners(grid, shape), _locate_corners(image, image_shape)
+    if crs != image_crs and all(each and "GEOG" in each for each in (crs, image_crs)):
+        warp = import_extra("rasterio.warp", "io")
+        corners = np.transpose(warp.transform(crs, image_crs, *corners.T))
+    sides = np.hypot(*(image_corners[1:3] - image_corners[0]).T)
+    pixel_size = min(sides / np.minimum(shape[-2:], image_shape[-2:]))
+    if np.hypot(*(corners - image_corners).T).max() <= 0.501 * pixel_size:
+        return None
+    names = [(each or "no CRS").split('"')[:2][-1] for each in (crs, image_crs)]
+    return (
+        f"the transform {grid.transform or 'of its control points'} in {names[0]}, but the image "
+        f"has {image.transform or 'control points'} in {names[1]}"
+    )
 
 
-def read_data_array_georeferencing(
-    array: Any, dimensions: list[Any]
-) -> tuple[str | None, Transform | None]:
-    """Return the CRS and transform of a DataArray with a CF grid mapping, as rioxarray writes it.
-
-    `dimensions` names the axes of rows and columns. The coordinates take precedence over the
-    stored GeoTransform, which slicing and coarsening leave out of date.
-    """
-    mappings = (coordinate.attrs for coordinate in array.coords.values() if coordinate.ndim == 0)
-    mapping = next((m for m in mappings if m.keys() & {"crs_wkt", "GeoTransform"}), None)
-    if mapping is None:
-        return None, None
-    stored = None
-    if "GeoTransform" in mapping:
-        c, a, b, f, d, e = map(float, mapping["GeoTransform"].split())
-        stored = a, b, c, d, e, f
-    is_transposed = str(dimensions[0]).lower() in X_DIMENSIONS
-    y_name, x_name = dimensions[::-1] if is_transposed else dimensions
-    x_step, y_step = compute_coordinate_step(array, x_name), compute_coordinate_step(array, y_name)
-    transform = stored
-    if x_step and y_step:
-        left, top = float(array[x_name][0]) - x_step / 2, float(array[y_name][0]) - y_step / 2
-        derived = x_step, 0.0, left, 0.0, y_step, top
-        shape = array.sizes[y_name], array.sizes[x_name]
-        if stored is None or not are_grids_aligned(derived, stored, shape, _GRID_TOLERANCE):
-            transform = derived
-    if transform is not None and is_transposed:
-        a, b, c, d, e, f = transform
-        transform = b, a, c, e, d, f
-    return mapping.get("crs_wkt"), transform
+def check_same_grid(
+    grid: Georeferencing, shape: Shape, image: Georeferencing, image_shape: Shape, name: str
+) -> None:
+    """Raise a ValueError if the array `name` lies over half a pixel away from its image."""
+    if difference := _describe_grid_difference(grid, shape, image, image_shape):
+        raise ValueError(f"{name} has {difference}. Resample it to the image's grid.")

@@ -7,14 +7,13 @@ import numpy as np
 
 from .._utils.arrays import ImageArray, MaskArray
 from .arrays import count_channels, load_array
-from .axes import ChannelAxis, Shape, get_spatial_shape
-from .errors import name_file_in_errors
-from .files import compute_file_digest
-from .lazy import open_lazy_image
+from .axes import ChannelAxis, Shape
+from .files import compute_file_digest, name_file_in_errors
 from .limits import check_size
 from .masks import read_label_map
-from .metadata import NO_METADATA, ImageMetadata
+from .metadata import FORMAT_VERSION, NO_METADATA, ImageMetadata, LazyImage, ReadRequest
 from .missing import fill_missing_bands
+from .readers import open_source
 
 
 @dataclass(slots=True)
@@ -40,8 +39,8 @@ def _as_volume(array: Any, axis: int | None) -> Any:
     return array[None] if array.ndim == 3 else array
 
 
-def _read_mask(mask: Any, shape: Shape, metadata: ImageMetadata) -> MaskArray:
-    values = np.ma.filled(read_label_map(mask, shape, metadata), 0)
+def _read_mask(mask: Any, image: LazyImage) -> MaskArray:
+    values, shape = np.ma.filled(read_label_map(mask, image), 0), image.shape
     if values.shape != shape:
         raise ValueError(f"mask has shape {values.shape}, but the image has shape {shape}.")
     selected = np.abs(values) > 0 if values.dtype.kind == "f" else values.astype(bool, copy=False)
@@ -96,15 +95,15 @@ def as_pixels(
     drop_alpha: bool = True,
     spatial_shape: Shape | None = None,
     with_digest: bool = True,
+    version: int = FORMAT_VERSION,
 ) -> Pixels:
     """Read and validate an array, DataArray, Pillow image or path, without modifying it.
 
     A pixel is no-data outside `mask`, and where all of its bands are NaN or masked. With
     ``channel_axis="auto"``, a known `spatial_shape` resolves ambiguous axes.
     """
-    array, axis, metadata = open_lazy_image(image, channel_axis, spatial_shape, windowed=False)
-    shape = get_spatial_shape(array.shape, axis)
-    n_channels = 1 if axis is None else array.shape[axis]
+    image = open_source(image, ReadRequest(channel_axis, spatial_shape, version=version))
+    (array, axis, metadata), shape, n_channels = image, image.shape, image.n_channels
     if metadata.path is None:
         check_size(shape, n_channels)  # Before a lazy array is read.
     else:
@@ -119,7 +118,7 @@ def as_pixels(
         raise TypeError(f"An image holds real numbers or booleans; got dtype {array.dtype}.")
 
     values, masked = _as_volume(np.asarray(array), axis), np.ma.getmask(array)
-    selected = None if mask is None else _read_mask(mask, shape, metadata)
+    selected = None if mask is None else _read_mask(mask, image)
     absent = _find_absent_values(
         values, _as_volume(masked, axis) if masked.ndim else None, selected
     )

@@ -1,62 +1,117 @@
-"""Label maps from users: segments, ground truth and masks."""
+"""Label maps from users: segments, ground truth and masks, aligned with their image."""
 
-from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._utils.arrays import ClassArray, IndexArray, LabelArray, MaskArray
-from .._utils.validation import InvalidParameter
-from .arrays import drop_band_dimension, is_data_array, load_array
+from .arrays import load_array
 from .axes import Shape
-from .files import convert_pillow_label_file, is_path, open_label_file
-from .label_files import check_same_grid, decode_labels, orient_like_image
-from .pillow import is_pillow_image
+from .files import is_path
+from .georeferencing import check_same_grid
+from .limits import check_size
+from .lossy import restore_binary_mask
+from .metadata import ImageMetadata, ImageProperties, LazyImage, ReadRequest, get_properties
+from .orientation import apply_orientation, is_transposing
+from .readers import open_source
 
 
-def read_label_map(source: Any, shape: Shape | None = None, image: Any = None) -> ClassArray:
-    """Convert an array, `Segmentation`, Pillow image or path to an array, masked on no-data.
+def _select_gray(image: LazyImage, name: Any) -> ClassArray:
+    """Return the one value of each pixel, of a file that has channels or lossy compression."""
+    check_size(image.shape)
+    labels = load_array(image.array)
+    if image.channel_axis is not None:
+        colors = np.asarray(labels)[..., : 3 if labels.shape[-1] > 2 else 1]
+        if colors.shape[-1] > 1 and (colors != colors[..., :1]).any():
+            raise ValueError(
+                f"The mask {name} is in color. Save it as a gray or palette image, whose values "
+                "are the classes."
+            )
+        labels = labels[..., 0]
+    if image.metadata.is_lossy and labels.dtype == np.uint8:
+        binary = restore_binary_mask(np.asarray(labels, np.uint8), name)
+        return np.ma.masked_array(binary, labels.mask) if np.ma.isMA(labels) else binary
+    return labels
 
-    A file is aligned with its image, if `image` gives the `orientation` and `transform` of one
-    of spatial `shape`.
+
+def _orient_like_image(labels: ClassArray, orientation: int, shape: Shape, name: Any) -> ClassArray:
+    """Align a label file with an upright image of `shape`, whose file has EXIF `orientation`.
+
+    A mask without an orientation of its own may have been drawn on the stored pixels or on the
+    upright ones. Only a quarter turn of an image that is not square shows which.
     """
-    if is_pillow_image(source):
-        return decode_labels(convert_pillow_label_file(source), "image")
-    if not is_path(source):
-        return load_array(drop_band_dimension(source) if is_data_array(source) else source)
-    file = open_label_file(Path(source).absolute())
-    labels = decode_labels(file, source)
-    if shape is not None and labels.shape in ((1, *shape), (*shape, 1)):
+    if is_transposing(orientation) and shape[-1] != shape[-2]:
+        is_upright = labels.shape[-2:] == tuple(shape[-2:])
+        return labels if is_upright else apply_orientation(labels, orientation, -2, -1)
+    raise ValueError(
+        f"The image has EXIF orientation {orientation} and its mask {name} has none, so the mask "
+        "may belong to the stored pixels or to the upright ones. Give the mask the same EXIF "
+        "orientation in the first case; in the second, pass it as an array, or save the image "
+        "upright with PIL.ImageOps.exif_transpose."
+    )
+
+
+def open_label_map(source: Any, reference: Any = None, access: Any = "windows") -> LazyImage:
+    """Open an array, `Segmentation`, DataArray, Pillow image or path, masked on no-data.
+
+    It is aligned with `reference`, if given: anything with the spatial `shape` of its image, which
+    may be or have the image's metadata.
+    """
+    shape = getattr(reference, "shape", None)
+    image = open_source(source, ReadRequest(spatial_shape=shape, access=access, as_labels=True))
+    labels, metadata = image.array, image.metadata
+    if isinstance(source, ImageProperties):
+        labels, metadata = np.asarray(source), ImageMetadata(**get_properties(source))
+    name = metadata.path or type(source).__name__
+    if image.channel_axis is not None or metadata.is_lossy:
+        labels = _select_gray(image, name)
+    if shape is not None and metadata.path and labels.shape in ((1, *shape), (*shape, 1)):
         labels = labels.reshape(shape)
-    if image is None or shape is None:
-        return labels
-    check_same_grid(file.metadata, image.transform, shape, source)
-    return orient_like_image(labels, file.metadata, image.orientation, shape, source)
+    properties = getattr(reference, "metadata", reference)
+    if shape is not None and isinstance(properties, ImageProperties):
+        if metadata.path and properties.orientation and not metadata.orientation:
+            labels = _orient_like_image(load_array(labels), properties.orientation, shape, name)
+        if labels.shape == shape:
+            check_same_grid(metadata, shape, properties, shape, f"The label map {name}")
+    return LazyImage(labels, None, metadata)
 
 
-def as_segments(source: Any) -> IndexArray:
-    """Convert `source` to an integer label map in which negative labels are no-data."""
+def load_label_map(labels: LazyImage) -> ClassArray:
+    """Read an open label map. A memory map is copied, as it would follow changes to its file."""
+    if labels.metadata.path is None:
+        return load_array(labels.array)
+    check_size(labels.shape)
+    return (
+        np.array(labels.array) if isinstance(labels.array, np.memmap) else load_array(labels.array)
+    )
+
+
+def read_label_map(source: Any, reference: Any = None) -> ClassArray:
+    """Return the values of `open_label_map`."""
+    return load_label_map(open_label_map(source, reference, "whole"))
+
+
+def read_segments(source: Any) -> LazyImage:
+    """Read an integer label map in which negative labels are no-data, with its metadata."""
     if isinstance(source, list | tuple) and any(hasattr(item, "n_segments") for item in source):
         raise TypeError(
             f"Expected one Segmentation or label map, but got a batch of {len(source)}. Pass each "
             "of its items separately."
         )
-    labels = read_label_map(source)
+    labels = load_label_map(image := open_label_map(source, access="whole"))
     if labels.ndim not in (2, 3) or labels.size == 0:
         raise ValueError(f"A label map has 2 or 3 axes and some pixels; got shape {labels.shape}.")
     if labels.dtype.kind not in "biu":
         raise TypeError(f"Segment labels must be integers; got dtype {labels.dtype}.")
     if isinstance(labels, np.ma.MaskedArray):
-        return np.ma.filled(labels.astype(np.int64), -1)
-    return np.asarray(labels, np.uint8 if labels.dtype == bool else None)
+        labels = np.ma.filled(labels.astype(np.int64), -1)
+    return image._replace(array=np.asarray(labels, np.uint8 if labels.dtype == bool else None))
 
 
 def relabel_sequential(labels: IndexArray, valid: MaskArray) -> tuple[LabelArray, int]:
     """Number the labels on `valid` pixels from 0 in ascending order, with -1 elsewhere."""
     max_label = int(labels.max())
-    if max_label > labels.size:  # Too sparse for a lookup label_mapping.
+    if max_label > labels.size:  # Too sparse for a lookup table.
         ids, ranks = np.unique(labels[valid], return_inverse=True)
         new_labels = np.full(labels.shape, -1, np.int32)
         new_labels[valid] = ranks
@@ -70,81 +125,19 @@ def relabel_sequential(labels: IndexArray, valid: MaskArray) -> tuple[LabelArray
     return new_labels if used[:-1].all() else label_mapping[new_labels], int(used[:-1].sum())
 
 
-def _read_for_reference(source: Any, reference: Any) -> tuple[ClassArray, Shape]:
-    shape = getattr(reference, "shape", reference)
-    image = reference if hasattr(reference, "orientation") else None
-    return read_label_map(source, shape, image), shape
-
-
 def as_ground_truth(source: Any, reference: Any) -> ClassArray:
-    """Read the label map of the image of `reference`: a `Segmentation`, array or spatial shape."""
-    truth, shape = _read_for_reference(source, reference)
-    if truth.shape != shape:
-        raise ValueError(f"The label map has shape {truth.shape}, but the image has shape {shape}.")
+    """Read a label map, which must have the shape of the `reference` of `open_label_map`."""
+    if (truth := read_label_map(source, reference)).shape != reference.shape:
+        raise ValueError(
+            f"The label map has shape {truth.shape}, but the image has shape {reference.shape}."
+        )
     return truth
 
 
 def as_ground_truths(source: Any, reference: Any) -> list[ClassArray]:
-    """List the one or more label maps of an image. `reference` is as for `as_ground_truth`."""
-    ndim = len(getattr(reference, "shape", reference))
+    """List the one or more label maps of an image."""
     if not isinstance(source, list | tuple):
-        source, _ = _read_for_reference(source, reference)
-    if len(source) and (is_path(source[0]) or np.ndim(source[0]) >= ndim):
+        source = read_label_map(source, reference)
+    if len(source) and (is_path(source[0]) or np.ndim(source[0]) >= len(reference.shape)):
         return [as_ground_truth(truth, reference) for truth in source]
     return [as_ground_truth(source, reference)]
-
-
-def check_ignore_label(ignore_label: Any, dtype: np.dtype[Any]) -> None:
-    """Raise unless `ignore_label` is None or a scalar that could occur in a mask of `dtype`."""
-    is_text = isinstance(ignore_label, str | bytes)
-    is_scalar = is_text or isinstance(ignore_label, Real | np.bool_)
-    if ignore_label is not None and (not is_scalar or (is_text and dtype.kind in "biuf")):
-        raise InvalidParameter(
-            f"ignore_label must be one value of the masks, which have dtype {dtype}, or None to "
-            f"ignore nothing; got {ignore_label!r}. To ignore several values, pass masked arrays."
-        )
-
-
-def check_signed_binary(classes: Any, ignore_label: Any) -> None:
-    """Raise if the distinct values `classes` are -1 and 1, of which `ignore_label` drops one."""
-    if ignore_label == -1 and len(classes) == 2 and set(classes) == {-1, 1}:
-        raise ValueError(
-            "The masks hold only -1 and 1, and ignore_label=-1 leaves a single class. Pass "
-            "ignore_label=None or use 0 and 1 if -1 is a class; if it is not, label a second class."
-        )
-
-
-def find_labeled_pixels(truth: ClassArray, ignore_label: Any) -> MaskArray:
-    """Return where `truth` is neither masked, NaN nor `ignore_label`. None ignores no value."""
-    values = np.asarray(truth)
-    check_ignore_label(ignore_label, values.dtype)
-    labeled = values == values if ignore_label is None else values != ignore_label
-    if values.dtype.kind in "fO":
-        labeled &= values == values
-    return np.asarray(labeled & ~np.ma.getmaskarray(truth) if np.ma.is_masked(truth) else labeled)
-
-
-def count_overlaps(
-    labels: IndexArray, truth: ClassArray, ignore_label: Any, n_segments: int | None = None
-) -> tuple[sparse.csr_array, ClassArray]:
-    """Count the pixels of each segment (rows) in each class (columns), and list the classes.
-
-    Row i is label i if `n_segments` is given; if not, labels may be any integers.
-    """
-    segments, classes = labels.ravel(), np.asarray(truth).ravel()
-    labeled = find_labeled_pixels(truth, ignore_label).ravel()
-    changes = (segments[1:] != segments[:-1]) | (classes[1:] != classes[:-1])
-    changes |= labeled[1:] != labeled[:-1]
-    starts = np.concatenate([[0], np.flatnonzero(changes) + 1])
-    lengths = np.diff(starts, append=len(segments))
-    counted = labeled[starts] & (segments[starts] >= 0)
-    starts, lengths = starts[counted], lengths[counted]
-
-    rows = segments[starts]
-    if n_segments is None:
-        ids, rows = np.unique(rows, return_inverse=True)
-        n_segments = len(ids)
-    unique_classes, columns = np.unique(classes[starts], return_inverse=True)
-    return sparse.csr_array(
-        (lengths, (rows, columns)), shape=(n_segments, len(unique_classes))
-    ), unique_classes

@@ -1,26 +1,43 @@
-"""What a file or a DataArray states about an image, besides its pixels."""
+"""What a reader is asked for, and the record that every reader returns."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from .._utils.validation import InvalidParameter
-from .georeferencing import Transform, is_geographic
+from .axes import ChannelAxis, Shape, get_spatial_shape
+from .georeferencing import Georeferencing, is_geographic
+
+FORMAT_VERSION = 3  # Of pickles. 1 is release 0.1.0, which stored no version, and 2 is 0.2.0.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ImageMetadata:
-    """The metadata of one image. A field is None where the source does not state it."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ImageProperties(Georeferencing):
+    """What a source states about an image, and its results keep. A field is None if unstated."""
+
+    digest: str | None = None  # SHA-256 of the file.
+    orientation: int | None = None  # The EXIF orientation that reading applied, if it is not 1.
+    pixel_size: tuple[float, ...] | None = None  # Along each spatial axis, in a unit of length.
+    band_names: tuple[str, ...] | None = None
+    scales: tuple[float, ...] | None = None  # A physical value is value * scale + offset.
+    offsets: tuple[float, ...] | None = None
+
+
+def get_properties(source: ImageProperties) -> dict[str, Any]:
+    """Return the `ImageProperties` fields of `source`, as keyword arguments."""
+    return {name: getattr(source, name) for name in ImageProperties.__dataclass_fields__}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageMetadata(ImageProperties):
+    """The properties of an image, and how it was stored."""
 
     path: Path | None = None
-    digest: str | None = None  # SHA-256 of the file at `path`.
-    crs: str | None = None  # Well-known text.
-    transform: Transform | None = None
-    band_names: tuple[str, ...] | None = None
-    pixel_size: tuple[float, ...] | None = None  # Along each spatial axis, in a unit of length.
-    orientation: int | None = None  # The EXIF orientation that was applied, if it is not 1.
     is_color: bool | None = None  # False if the channels are tagged as anything but RGB.
     has_false_alpha: bool = False  # The last band is tagged as alpha, but holds data.
+    is_lossy: bool = False  # Stated for label files only.
 
     def resolve_convert2lab(self, convert2lab: bool) -> bool:
         """Return `convert2lab`, or False if the channels are tagged as plain bands."""
@@ -47,9 +64,32 @@ class ImageMetadata:
 NO_METADATA = ImageMetadata()
 
 
+class ReadRequest(NamedTuple):
+    """How to open an image."""
+
+    channel_axis: ChannelAxis = "auto"  # Where the source does not state it.
+    spatial_shape: Shape | None = None  # If known, it resolves ambiguous axes.
+    access: Literal["header", "windows", "whole"] = "whole"  # What the caller will read.
+    as_labels: bool = False  # Whether to keep the stored values, such as a palette's indices.
+    version: int = FORMAT_VERSION  # A stored result reads its source as its own release did.
+
+
 class LazyImage(NamedTuple):
     """An image whose axes are resolved, and whose pixels may still be on disk."""
 
     array: Any  # Has shape, dtype and slicing; `load_array` converts it or a slice to NumPy.
     channel_axis: int | None
     metadata: ImageMetadata = NO_METADATA
+
+    @classmethod
+    def from_header(cls, shape: Shape, metadata: ImageMetadata) -> LazyImage:
+        """Return a record without pixel values, of the spatial `shape`."""
+        return cls(np.broadcast_to(False, shape), None, metadata)
+
+    @property
+    def shape(self) -> Shape:
+        return get_spatial_shape(self.array.shape, self.channel_axis)
+
+    @property
+    def n_channels(self) -> int:
+        return 1 if self.channel_axis is None else int(self.array.shape[self.channel_axis])

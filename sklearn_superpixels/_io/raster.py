@@ -1,7 +1,11 @@
 """Rasters as GDAL reads them, through rasterio: whole, or by windows."""
 
 import math
-from collections.abc import Iterable, Iterator
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,47 +13,113 @@ import numpy as np
 
 from .._utils.arrays import ImageArray, MaskArray
 from .._utils.validation import import_extra
-from .arrays import WindowedArray, count_channels, invert_values, mask_pixels, match_nodata
-from .errors import name_file_in_errors
-from .georeferencing import Transform, compute_pixel_size, ignore_missing_georeferencing
-from .metadata import ImageMetadata
+from .arrays import (
+    WindowedArray,
+    count_channels,
+    invert_values,
+    is_mostly_opaque,
+    mask_pixels,
+    match_nodata,
+)
+from .files import find_sidecar_files, list_vrt_sources, name_file_in_errors, read_signature
+from .georeferencing import convert_from_rasterio, ignore_missing_georeferencing
+from .metadata import ImageMetadata, LazyImage, ReadRequest
 
 _RGB = ("red", "green", "blue")
-_ALPHA_SAMPLE_BLOCKS = 32
+# These drivers fetch their data from a server, or from wherever a catalog points.
+_WEB_DRIVERS = frozenset((
+    "DAAS", "EEDA", "EEDAI", "GDALG", "GTI", "GeoRaster", "HTTP", "KMLSUPEROVERLAY", "NGW",
+    "OGCAPI", "PLMOSAIC", "PLSCENES", "PostGISRaster", "STACIT", "STACTA", "WCS", "WMS", "WMTS",
+))  # fmt: skip
+_WEB_SOURCE = re.compile(rf"^(?!/vsi)(.*https?://|({'|'.join(_WEB_DRIVERS)}):)", re.I | re.S)
+_PICTURE_DRIVERS = ("AVIF", "BMP", "JP2OpenJPEG", "TGA")  # Pillow converts their color spaces.
+_RAW_DRIVERS = ("EHdr", "ENVI", "GenBin", "PNM", "RST", "SAGA")
+_MAX_HEADER_BYTES = 4096
+# By default, GDAL fills the missing part of a truncated JPEG or PNG.
+_STRICT_OPTIONS = frozendict(GDAL_ERROR_ON_LIBJPEG_WARNING=True, GDAL_PNG_WHOLE_IMAGE_OPTIM=False)
 
 
-def open_dataset(path: Path) -> Any:
-    """Open `path` with rasterio. A file without georeferencing is valid input."""
-    rasterio = import_extra("rasterio", "io")
-    with ignore_missing_georeferencing():
-        return rasterio.open(path)
+@cache
+def _list_file_drivers() -> list[str]:
+    with import_extra("rasterio", "io").Env() as environment:
+        return [name for name in environment.drivers() if name not in _WEB_DRIVERS]
 
 
-def _get_transform(dataset: Any) -> Transform | None:
-    # GDAL's PNM driver leaves the transform uninitialized unless there is a world file.
-    is_undefined = dataset.driver == "PNM" and len(dataset.files) == 1
-    return None if is_undefined or dataset.transform.is_identity else tuple(dataset.transform)[:6]
+@contextmanager
+def open_dataset(path: Path) -> Iterator[Any]:
+    """Open `path` with a driver for files. A file without georeferencing is valid input."""
+    rasterio, drivers = import_extra("rasterio", "io"), _list_file_drivers()
+    with rasterio.Env(**_STRICT_OPTIONS):
+        with ignore_missing_georeferencing():
+            dataset = rasterio.io.DatasetReader(path, driver=drivers)
+        with dataset:
+            yield dataset
 
 
-def is_georeferenced(dataset: Any) -> bool:
-    return bool(dataset.crs or dataset.gcps[0] or dataset.rpcs or _get_transform(dataset))
+def list_raster_files(path: Path) -> Iterator[Path]:
+    """Yield the files that GDAL reads for `path`, through nested virtual rasters too."""
+    pending, sources = [path], set[Path]()
+    while pending:
+        with suppress(OSError):
+            found = set(map(Path, map(os.path.realpath, list_vrt_sources(pending.pop())))) - sources
+            yield from (*(source, *find_sidecar_files(source)) for source in found)
+            pending, sources = [*pending, *found], sources | found
+    if not sources:
+        with open_dataset(path) as dataset:
+            yield from map(Path, dataset.files)
 
 
-def is_mostly_opaque(blocks: Iterable[ImageArray]) -> bool:
-    """Return whether most nonzero values in the `blocks` of a band equal the maximum.
+def _check_complete(path: Path, dataset: Any) -> None:
+    """Raise if `dataset` is not one whole image. Some drivers fill or ignore the difference."""
+    names = dataset.subdatasets if dataset.driver != "GTiff" else []
+    if len(names) > 1 or dataset.count == 0:
+        raise ValueError(f"it holds {len(names)} images, {names[:5]}. Save one of them alone.")
+    minimum = dataset.count * math.prod(dataset.shape) * np.dtype(dataset.dtypes[0]).itemsize
+    maximum, header = minimum + _MAX_HEADER_BYTES, dataset.tags(ns="ENVI")
+    if dataset.driver == "PCIDSK":  # Its header counts blocks of 512 bytes.
+        minimum, maximum = 512 * int(read_signature(path)[16:32]), math.inf
+    elif dataset.driver not in _RAW_DRIVERS or header.get("file_compression") == "1":
+        return
+    elif dataset.driver != "ENVI" or "major_frame_offsets" in header:
+        minimum //= 8 if "NBITS" in dataset.tags(1, "IMAGE_STRUCTURE") else 1  # Packed bits.
+    else:
+        minimum = maximum = minimum + int(header.get("header_offset", 0))
+    if not minimum <= (size := path.stat().st_size) <= maximum:
+        cause = "truncated" if size < minimum else "padded, or holds further images"
+        raise ValueError(f"it is {cause}: it has {size} bytes, but its header implies {minimum}.")
 
-    That holds for real alpha, and not for data in a band that a writer tagged as alpha by default.
-    """
-    samples = []
-    for block in blocks:
-        if (nonzero := block[block != 0]).size:
-            samples.append(nonzero)
-        if len(samples) == _ALPHA_SAMPLE_BLOCKS:
-            break
-    if not samples:
-        return True
-    values = np.concatenate(samples)
-    return bool(2 * np.count_nonzero(values == values.max()) > len(values))
+
+def _check_sources(path: Path, ancestors: tuple[Path, ...] = ()) -> None:
+    """Raise if a source of a virtual raster is missing, incomplete or a web service."""
+    for name, is_raw in list_vrt_sources(path).items():
+        if _WEB_SOURCE.match(name) or (source := Path(name).resolve()) in ancestors:
+            raise ValueError(f"its source {name} is a web service, or refers to itself.")
+        if not is_raw and source.is_file():
+            with name_file_in_errors(source):
+                _check_sources(source, (*ancestors, source))
+                with open_dataset(source) as dataset:
+                    _check_complete(source, dataset)
+        elif not source.exists() and not re.search(r"^/vsi|\w\w:", name):  # Not GDAL's syntax.
+            raise ValueError(f"its source {name} is missing.")
+
+
+def open_raster(path: Path, request: ReadRequest) -> LazyImage | None:
+    """Open a file of GDAL's, unless Pillow reads all that it holds."""
+    _check_sources(path)
+    try:
+        with open_dataset(path) as dataset:
+            if request.version > 2:
+                _check_complete(path, dataset)
+            array = RasterArray(path, dataset, request.as_labels)
+            is_picture = dataset.driver in _PICTURE_DRIVERS and dataset.files == [str(path)]
+    except OSError as error:
+        if "not recognized as" not in str(error):
+            raise
+        return None
+    is_plain = array.dtype == np.uint8 and array.metadata.is_color is not False
+    if is_picture and is_plain and not array.metadata._is_georeferenced:
+        return None
+    return LazyImage(array, 2 if array.ndim == 3 else None, array.metadata)
 
 
 def _read_scattered_blocks(dataset: Any, band: int) -> Iterator[ImageArray]:
@@ -68,10 +138,12 @@ class RasterArray(WindowedArray):
     a palette is not applied, and a single band has shape (height, width).
     """
 
-    def __init__(
-        self, path: Path, dataset: Any, *, as_labels: bool = False, trust_alpha: bool = False
-    ) -> None:
-        self.path = path
+    def __init__(self, path: Path, dataset: Any, as_labels: bool) -> None:
+        # GDAL's PNM driver leaves the transform uninitialized unless there is a world file.
+        has_world_file = any(name.lower().endswith(("w", ".wld")) for name in dataset.files)
+        affine = dataset.transform if dataset.driver != "PNM" or has_world_file else None
+        location = convert_from_rasterio(dataset.crs, affine, dataset.gcps, dataset.rpcs)
+        self.path, trust_alpha = path, dataset.driver != "GTiff" and not any(location.values())
         tags = {
             band: tag.name for band, tag in zip(dataset.indexes, dataset.colorinterp, strict=True)
         }
@@ -86,10 +158,17 @@ class RasterArray(WindowedArray):
         if is_rgb:
             self._bands.sort(key=lambda band: _RGB.index(tags[band]))
         self._select_mask(dataset, alpha_bands, is_rgb)
-        self._is_inverted = not as_labels and "MINISWHITE" in dataset.tags(ns="IMAGE_STRUCTURE")
+        structure = dataset.tags(ns="IMAGE_STRUCTURE")
+        self._is_inverted = not as_labels and "MINISWHITE" in structure
 
         self._palette = None
-        if tags[self._bands[0]] == "palette" and len(self._bands) == 1 and not as_labels:
+        is_indexed = tags[self._bands[0]] == "palette" and len(self._bands) == 1
+        # GDAL gives an inverted TIFF a gray palette, which would reduce 16 bits to 8.
+        if (
+            is_indexed
+            and not as_labels
+            and not (self._is_inverted and dataset.dtypes[0] != "uint8")
+        ):
             colors = list(dataset.colormap(self._bands[0]).values())
             self._palette = np.array(colors, np.uint8)
         self._n_channels = n_channels = len(self._bands) if self._palette is None else 3
@@ -100,17 +179,19 @@ class RasterArray(WindowedArray):
         self.chunks = (*dataset.block_shapes[0], n_channels)[: self.ndim]
         self.dtype = np.dtype(dataset.dtypes[0] if self._palette is None else np.uint8)
 
-        crs = dataset.crs.to_wkt() if dataset.crs else None
-        transform = _get_transform(dataset)
-        is_untagged = dataset.driver == "JP2OpenJPEG" and trust_alpha and not is_rgb
-        descriptions = [dataset.descriptions[band - 1] for band in self._bands]
+        is_untagged = dataset.driver == "JP2OpenJPEG" and trust_alpha and n_channels < 5
+        descriptions, scales, offsets = (
+            tuple(values[band - 1] for band in self._bands)
+            for values in (dataset.descriptions, dataset.scales, dataset.offsets)
+        )
         names = tuple(name or f"band_{index}" for index, name in enumerate(descriptions))
         self.metadata = ImageMetadata(
-            crs=crs,
-            transform=transform,
+            **location,
             band_names=names if any(descriptions) and self._palette is None else None,
-            pixel_size=compute_pixel_size(crs, transform),
-            is_color=None if len(self._bands) == 1 or is_untagged else is_rgb,
+            scales=scales if self._palette is None else None,
+            offsets=offsets if self._palette is None else None,
+            is_color=is_rgb or (None if len(self._bands) == 1 or is_untagged else False),
+            is_lossy=dataset.driver == "JPEG" or structure.get("COMPRESSION", "").endswith("JPEG"),
             has_false_alpha=dataset.count in alpha_tags and dataset.count in self._bands,
         )
 
@@ -121,9 +202,8 @@ class RasterArray(WindowedArray):
         self._mask_bands = self._bands[:1] if is_per_dataset else [] if all(flags) else self._bands
         self._alpha_bands = [] if self._mask_bands else alpha_bands
         nodata = [dataset.nodatavals[band - 1] for band in self._bands]
-        is_overridden = self._mask_bands or (
-            alpha_bands and nodata[0] == 0
-        )  # Opaque black is data.
+        # With alpha, opaque black is data.
+        is_overridden = self._mask_bands or (alpha_bands and nodata[0] == 0)
         self._nodata = [] if is_overridden or all(value is None for value in nodata) else nodata
         self._is_rgb = is_rgb
 

@@ -1,23 +1,24 @@
 """Atomic creation of files, and writing of GeoTIFFs by windows."""
 
 import os
+import shutil
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Buffer, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._utils.validation import InvalidParameter, import_extra
-from .aliasing import shares_storage
-from .georeferencing import ignore_missing_georeferencing
+from .aliasing import InputStorage
+from .files import GDAL_SIDECAR_SUFFIXES
+from .georeferencing import Georeferencing, convert_to_rasterio, ignore_missing_georeferencing
 
 type FilePath = str | os.PathLike[str]
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-GDAL_SIDECAR_SUFFIXES = (".aux.xml", ".msk", ".ovr")
 GEOTIFF_BLOCK_SIDE = 256
 
 
@@ -29,7 +30,7 @@ def check_output_path(path: Any, name: str, suffixes: Collection[str], **inputs:
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The directory of {name}={str(path)!r} does not exist.")
     for input_name, source in inputs.items():
-        if path.exists() and shares_storage(path, source):
+        if InputStorage(source).is_changed_by(path):
             raise InvalidParameter(
                 f"{name}={str(path)!r} would overwrite the file that {input_name} is read from."
             )
@@ -45,9 +46,24 @@ def write_atomically(path: Path) -> Iterator[Path]:
         yield temporary_path
         with temporary_path.open("rb+") as file:
             os.fsync(file.fileno())
+        with suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(target, temporary_path)
+            if hasattr(os, "chown"):  # Only root may keep the owner too.
+                status = target.stat()
+                os.chown(temporary_path, -1 if os.geteuid() else status.st_uid, status.st_gid)
         temporary_path.replace(target)
-    for suffix in GDAL_SIDECAR_SUFFIXES:  # GDAL would apply those of the old file to the new one.
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+        # GDAL would apply the old sidecars to the new file. A new one holds an unusual CRS.
+        for suffix in GDAL_SIDECAR_SUFFIXES:
+            if os.path.exists(sidecar := f"{temporary_path}{suffix}"):
+                shutil.move(sidecar, f"{path}{suffix}")
+            elif os.path.lexists(f"{path}{suffix}"):
+                os.remove(f"{path}{suffix}")
+
+
+def write_bytes(path: Path, content: Buffer) -> None:
+    """Write an encoded file. Pillow and GDAL do not report every failure of their own writes."""
+    with write_atomically(path) as temporary_path:
+        temporary_path.write_bytes(content)
 
 
 def convert_to_raster_dtype(values: np.ndarray) -> np.ndarray:
@@ -97,9 +113,8 @@ def create_geotiff(
     path: Path,
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
+    location: Georeferencing,
     *,
-    crs: str | None,
-    transform: Sequence[float] | None,
     nodata: float | None,
     is_color: bool = False,
 ) -> Iterator[GeoTiffWriter]:
@@ -115,8 +130,6 @@ def create_geotiff(
                 width=shape[1],
                 count=int(np.prod(shape[2:])),
                 dtype=dtype,
-                crs=crs,
-                transform=transform and rasterio.Affine(*transform),
                 nodata=nodata,
                 photometric="rgb" if is_color else "minisblack",
                 alpha="yes" if is_color and shape[2] == 4 else "unspecified",
@@ -126,6 +139,7 @@ def create_geotiff(
                 compress="deflate",
                 zlevel=1,
                 bigtiff="if_safer",
+                **convert_to_rasterio(location),
             )
         with dataset:
             yield GeoTiffWriter(dataset)

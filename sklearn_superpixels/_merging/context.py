@@ -9,6 +9,7 @@ from .._core.containers import (
     Segmentation,
     compute_coverage,
     get_source,
+    make_engine_input,
     make_region_map,
     read_source_pixels,
     restrict_to_labels,
@@ -16,7 +17,6 @@ from .._core.containers import (
 from .._engine import (
     EngineInput,
     MergeContext,
-    NamedChannels,
     RunLengthLabels,
     refine_above_min_area,
 )
@@ -42,7 +42,7 @@ def make_merge_context(
     image: EngineInput
     if isinstance(features := leaves.image, FeatureImage):
         pixels = restrict_to_labels(leaves, compute_coverage(features))
-        image = NamedChannels(pixels, features.channels, features.value_ranges)
+        image = make_engine_input(features, pixels)
     else:
         image = restrict_to_labels(leaves, read_source_pixels(leaves))
         if learned and convert2lab and image.n_channels == 1:

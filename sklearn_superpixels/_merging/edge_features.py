@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._core.containers import Segmentation
 from .._core.regions import make_transition_matrix
+from .._core.targets import count_overlaps
 from .._engine import (
     N_FILTERS,
     MergeContext,
@@ -19,7 +20,6 @@ from .._engine import (
     make_adjacency_matrix,
     make_pair_rows,
 )
-from .._io.masks import count_overlaps
 from .._utils.arrays import ClassArray, FloatArray, IndexArray
 
 N_SCALES = 3

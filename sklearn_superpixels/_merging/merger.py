@@ -10,8 +10,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.batch import as_targets
+from .._core.calibration import SIZE_PROPERTIES, Calibrated, check_calibration, fit_calibration
 from .._core.containers import Segmentation, as_segmentations, make_region_map, set_public_module
 from .._core.estimators import ImageStep, unwrap_frozen
+from .._core.targets import check_signed_binary
 from .._engine import (
     MergeContext,
     RegionGraph,
@@ -19,8 +22,7 @@ from .._engine import (
     merge_in_steps,
 )
 from .._io.axes import ChannelAxis
-from .._io.batch import as_targets
-from .._io.masks import as_ground_truths, check_signed_binary
+from .._io.masks import as_ground_truths
 from .._segmentation.base import ASAScoreMixin
 from .._segmentation.cas import CASSegmenter
 from .._segmentation.parameters import check_size
@@ -59,7 +61,7 @@ def _can_merge(leaves: Segmentation) -> bool:
 
 
 @set_public_module
-class RegionMerger(ASAScoreMixin, ImageStep):
+class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
     """Merge neighboring segments down to a count, in an order that can be learned from masks.
 
     It follows any segmenter, and reads the channels that the segmenter was given.
@@ -93,6 +95,8 @@ class RegionMerger(ASAScoreMixin, ImageStep):
         The fitted clone of `regressor`.
     channel_names_ : tuple of str, or None
         The channels that the regressor was trained on, if `fit` trained it.
+    calibration_ : dict
+        The band names and pixel sizes of those images, as for `SuperpixelFeatures`.
 
     Examples
     --------
@@ -126,6 +130,7 @@ class RegionMerger(ASAScoreMixin, ImageStep):
         self.verbose = verbose
 
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
+        super()._migrate_state(state, version)
         state.pop("mask_digests_", None)
 
     def _check_parameters(self) -> None:
@@ -186,6 +191,8 @@ class RegionMerger(ASAScoreMixin, ImageStep):
             targets = as_targets(y, len(segmentations))
             names, rows, differences = self._make_training_set(segmentations, targets)
             regressor = clone(regressor).fit(rows, differences)
+        properties = ("band_names", *SIZE_PROPERTIES) if names else ()  # Values are rescaled.
+        self.calibration_ = fit_calibration(segmentations, properties)
         self.regressor_, self.channel_names_ = regressor, names
         return self
 
@@ -205,6 +212,7 @@ class RegionMerger(ASAScoreMixin, ImageStep):
     ) -> tuple[MergeTree, MergeContext | None]:
         """Merge down to `n_segments`, or completely if `is_tree`."""
         self._check_parameters()
+        check_calibration(self.calibration_, leaves)
         n_segments = 1 if is_tree else self.n_segments
         min_area = compute_min_area(self.min_size, leaves.spacing)
         if leaves.n_segments <= (n_segments if min_area <= 1 else 1):

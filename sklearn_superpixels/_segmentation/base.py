@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.batch import as_batch, as_targets
+from .._core.calibration import Calibrated, check_calibration, fit_calibration
 from .._core.containers import Segmentation
 from .._core.estimators import ImageStep, average_scores, unwrap_frozen
 from .._io.axes import ChannelAxis
-from .._io.batch import as_batch, as_targets
 from .._utils.arrays import FloatArray, ObjectArray
 from .._utils.parallel import map_chunks
 from ..metrics import compute_batch_accuracies
@@ -45,13 +46,13 @@ class ASAScoreMixin:
         float
             From 0 to 1; higher is better.
         """
-        images = as_batch(X)
+        images = as_batch(X, getattr(self, "channel_axis", None))
         targets, ignore_label = as_targets(y, len(images)), getattr(self, "ignore_label", -1)
         scores = compute_batch_accuracies(targets, self.transform(images), ignore_label)
         return average_scores(scores, sample_weight)
 
 
-class Segmenter(ASAScoreMixin, ImageStep):
+class Segmenter(ASAScoreMixin, Calibrated, ImageStep):
     """An estimator that runs the engine on each image of a batch."""
 
     channel_axis: ChannelAxis
@@ -63,19 +64,26 @@ class Segmenter(ASAScoreMixin, ImageStep):
         raise NotImplementedError
 
     def _segment(
-        self, settings: SegmenterSettings, images: list[Any], keep_labels: bool
+        self,
+        settings: SegmenterSettings,
+        images: list[Any],
+        keep_labels: bool,
+        fitted: bool = False,
     ) -> Iterable[ImageResult]:
         function = partial(segment_chunk, settings, len(images), keep_labels)
         for each in map_chunks(function, images, n_jobs=self.n_jobs, verbose=self.verbose):
+            if fitted:
+                check_calibration(self.calibration_, each.metadata)
             if each.warning:
                 warnings.warn(each.warning, stacklevel=2)
             yield each
 
     def _set_fitted_attributes(self, results: Iterable[ImageResult]) -> None:
         """Summarize `results` without retaining their labels."""
-        centers, weights, names, iteration_counts = zip(
-            *((r.centers, r.weights, r.weight_names, r.n_iter) for r, *_ in results), strict=True
-        )
+        summaries = ((r.centers, r.weights, r.weight_names, r.n_iter, m) for r, _, m, *_ in results)
+        centers, weights, names, iteration_counts, metadata = zip(*summaries, strict=True)
+        is_shared = isinstance(mode := getattr(self, "weights", None), str) and mode == "shared"
+        self.calibration_ = fit_calibration(metadata, ["band_names"] if is_shared else [])
         name_sets = sorted(dict.fromkeys(names), key=len, reverse=True)
         columns = [*dict.fromkeys(name for each in name_sets for name in each[:-1]), "spatial"]
         table = np.zeros((len(weights), len(columns)))
@@ -120,7 +128,7 @@ class Segmenter(ASAScoreMixin, ImageStep):
         self
             The fitted segmenter.
         """
-        self._fit(as_batch(X), keep_results=False)
+        self._fit(as_batch(X, self.channel_axis), keep_results=False)
         return self
 
     def transform(self, X: Any) -> list[Segmentation]:
@@ -137,9 +145,9 @@ class Segmenter(ASAScoreMixin, ImageStep):
             One for each image.
         """
         check_is_fitted(self, "weights_")
-        images = as_batch(X)
+        images = as_batch(X, self.channel_axis)
         return self._make_segmentations(
-            images, self._segment(get_settings(self), images, keep_labels=True)
+            images, self._segment(get_settings(self), images, keep_labels=True, fitted=True)
         )
 
     def fit_transform(self, X: Any, y: Any = None) -> list[Segmentation]:
@@ -157,7 +165,7 @@ class Segmenter(ASAScoreMixin, ImageStep):
         list of Segmentation
             One for each image.
         """
-        images = as_batch(X)
+        images = as_batch(X, self.channel_axis)
         return self._make_segmentations(images, self._fit(images, keep_results=True))
 
 

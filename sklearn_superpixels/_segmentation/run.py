@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._core.containers import FeatureImage, Segmentation, compute_coverage, make_source_fields
+from .._core.containers import (
+    FeatureImage,
+    Segmentation,
+    compute_coverage,
+    make_engine_input,
+    make_source_fields,
+)
 from .._engine import (
     EngineInput,
     NamedChannels,
@@ -50,7 +56,7 @@ def read_input(
 ) -> EngineInput:
     """Read and validate one image for the engine."""
     if isinstance(image, FeatureImage):
-        return NamedChannels(compute_coverage(image, mask), image.channels, image.value_ranges)
+        return make_engine_input(image, compute_coverage(image, mask))
     if isinstance(image, Segmentation):
         raise TypeError("Expected an image, but got a Segmentation. Pass its .image.")
     return as_pixels(

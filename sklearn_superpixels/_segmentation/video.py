@@ -10,12 +10,11 @@ from contextlib import suppress
 import numpy as np
 from scipy import ndimage
 
-from .._core.containers import FeatureImage, Segmentation, read_source_pixels
+from .._core.containers import FeatureImage, Segmentation, make_engine_input, read_source_pixels
 from .._engine import (
     EngineInput,
     FeaturePlanes,
     MergeContext,
-    NamedChannels,
     RegionGraph,
     RunLengthLabels,
     SegmentationResult,
@@ -24,7 +23,7 @@ from .._engine import (
     estimate_motion,
     has_small_regions,
     intersect_labels,
-    make_channel_names,
+    make_channel_roles,
     merge_in_steps,
     refine_above_min_area,
 )
@@ -37,22 +36,26 @@ SCENE_CUT_RATIO = 1.35  # The typical residual of the moved labels, over the ind
 RESIDUAL_FLOOR = 1.0  # In squared units of lightness.
 
 
-def _load_luminance(image: Pixels | NamedChannels | FeatureImage, convert2lab: bool) -> FloatArray:
+def _load_luminance(image: EngineInput, convert2lab: bool) -> FloatArray:
     if isinstance(image, Pixels):
-        names = make_channel_names(image.n_channels, convert2lab)
+        count = count_luminance_channels(make_channel_roles(image.n_channels, convert2lab))
         planes = FeaturePlanes.from_pixels(image, convert2lab)
     else:
-        names = tuple(image.channels)[: count_luminance_channels(tuple(image.channels))]
+        names = tuple(image.channels)[: (count := count_luminance_channels(image.roles))]
         channels = [image.channels[name] for name in names]
         planes = FeaturePlanes.from_channels(channels, [*map(image.value_ranges.get, names)])
-    return planes.average_channels(count_luminance_channels(names)).get_channel(0)
+    return planes.average_channels(count).get_channel(0)
 
 
 def _load_previous_frame(previous: Segmentation, convert2lab: bool) -> FloatArray | None:
     """Return the luminance of the previous frame, or None if its source is gone or has changed."""
     with suppress(OSError, ValueError):
         image = previous.image
-        source = image if isinstance(image, FeatureImage) else read_source_pixels(previous)
+        source = (
+            make_engine_input(image)
+            if isinstance(image, FeatureImage)
+            else read_source_pixels(previous)
+        )
         return _load_luminance(source, convert2lab)
     return None
 

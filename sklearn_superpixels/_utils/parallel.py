@@ -78,19 +78,21 @@ def _call_with_threads[T](thread_count: int, function: Callable[..., T], *args: 
         return function(*args)
 
 
-def _map_on_thread_pool(calls: Iterable[Any], worker_count: int) -> Iterator[Any]:
+def map_on_threads[T, R](
+    function: Callable[[T], R], items: Iterable[T], worker_count: int
+) -> Iterator[R]:
     """Do what joblib's threading backend does, whose finalizers can swallow a KeyboardInterrupt."""
     config, cancellation = get_config(), Event()
 
-    def run_call(call: Any) -> Any:
+    def run_item(item: T) -> R:
         _cancellation.set(cancellation)
         nested_backend = ThreadingBackend(nesting_level=1)
         with config_context(**config), joblib.parallel_config(nested_backend):
-            return _call_with_threads(*call)
+            return function(item)
 
     with ThreadPoolExecutor(worker_count) as executor:
         try:
-            yield from executor.map(run_call, calls, buffersize=2 * worker_count)
+            yield from executor.map(run_item, items, buffersize=2 * worker_count)
         finally:
             cancellation.set()
 
@@ -121,7 +123,7 @@ def map_chunks[T](
     if worker_count == 1:
         chunks = (_call_with_threads(*call) for call in calls)
     elif type(joblib.parallel.get_active_backend(prefer="threads")[0]) is ThreadingBackend:
-        chunks = _map_on_thread_pool(calls, worker_count)
+        chunks = map_on_threads(lambda call: _call_with_threads(*call), calls, worker_count)
     else:
         parallel = Parallel(worker_count, prefer="threads", return_as="generator")
         chunks = parallel(delayed(_call_with_threads)(*call) for call in calls)

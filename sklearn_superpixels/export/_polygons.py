@@ -1,24 +1,33 @@
 """Superpixels as GeoDataFrames, GeoJSON and GeoPackage."""
 
 import io
-import shutil
+import re
+from collections import Counter
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._core.containers import Segmentation, as_segmentation
-from .._io.georeferencing import ignore_missing_georeferencing
-from .._io.masks import count_overlaps
-from .._io.writing import FilePath, check_output_path, write_atomically
+from .._core.targets import count_overlaps
+from .._io.data_arrays import is_data_array
+from .._io.georeferencing import get_ground_crs, ignore_missing_georeferencing, transform_points
+from .._io.masks import read_label_map
+from .._io.writing import FilePath, check_output_path, write_bytes
 from .._utils.validation import InvalidParameter, check_real, import_extra
 from ._geometry import make_polygons
+from ._geopackage import update_geopackage
 
 DRIVERS = frozendict({".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG"})
+_INVALID_CHARACTER = re.compile(r"[\0\ud800-\udfff]")
 
 
 def _reduce_to_segments(segmentation: Segmentation, values: Any) -> Any:
     """Replace a mask by its most frequent value in each segment. Other `values` pass through."""
+    if is_data_array(values) and values.ndim > 1:
+        values = read_label_map(values, segmentation)
     if getattr(values, "shape", None) != segmentation.shape:
         return values
     overlaps, classes = count_overlaps(segmentation.labels, values, None, segmentation.n_segments)
@@ -36,7 +45,11 @@ def _make_attribute_table(segmentation: Segmentation, properties: Any) -> Any:
     if isinstance(properties, pandas.Series):
         properties = properties.to_frame("value" if properties.name is None else properties.name)
     elif not isinstance(properties, Mapping | pandas.DataFrame):
-        values = np.asanyarray(properties)
+        values = np.asanyarray(
+            _reduce_to_segments(segmentation, properties)
+            if is_data_array(properties)
+            else properties
+        )
         is_table = values.ndim == 2 and values.shape != segmentation.shape
         properties = (
             {f"value_{index}": column for index, column in enumerate(values.T)}
@@ -83,7 +96,7 @@ def make_geodataframe(segmentation: Any, properties: Any = None, *, tolerance: f
 
     Parameters
     ----------
-    segmentation : Segmentation, label array or pair (image, labels)
+    segmentation : Segmentation, label map or pair (image, labels)
         A 2-D segmentation. Without georeferencing, coordinates are in pixels from the top left
         corner of the image, with y pointing down.
     properties : DataFrame, Series, mapping or array, optional
@@ -119,12 +132,59 @@ def make_geodataframe(segmentation: Any, properties: Any = None, *, tolerance: f
     polygons = make_polygons(segmentation.labels, segmentation.n_segments)
     if tolerance and len(polygons):
         polygons = shapely.coverage_simplify(polygons, tolerance, simplify_boundary=False)
-    if segmentation.transform is not None:
-        a, b, c, d, e, f = segmentation.transform
-        polygons = shapely.transform(
-            polygons, lambda x, y: (a * x + b * y + c, d * x + e * y + f), interleaved=False
-        )
-    return geopandas.GeoDataFrame(table, geometry=polygons, crs=segmentation.crs)
+    if segmentation._is_georeferenced:
+        polygons = shapely.transform(polygons, partial(transform_points, segmentation))
+    return geopandas.GeoDataFrame(table, geometry=polygons, crs=get_ground_crs(segmentation))
+
+
+def _check_columns(table: Any, driver: str) -> None:
+    """Raise for the names and values that GDAL would change or drop."""
+    counts = Counter(name.lower() if driver == "GPKG" else name for name in table.columns)
+    for name, column in table.items():
+        texts = [name, *column.dropna()] if column.dtype.kind == "O" else [name]
+        if counts[name.lower() if driver == "GPKG" else name] > 1 or not name:
+            cause = "has an empty or repeated name; a GeoPackage ignores case"
+        elif any(isinstance(text, str) and _INVALID_CHARACTER.search(text) for text in texts):
+            cause = "has a null character or invalid Unicode"
+        elif driver == "GeoJSON" and column.dtype.kind == "f" and np.isinf(column).any():
+            cause = "has infinite values, which GeoJSON cannot hold"
+        elif column.dtype.kind == "u" and len(column.dropna()) and column.max() >= 2**63:
+            cause = "has integers of more than 63 bits"
+        else:
+            continue
+        raise InvalidParameter(f"The column {name!r} of properties {cause}.")
+
+
+def _make_exact_crs(crs: Any) -> Any:
+    """Return `crs` with no EPSG code unless that is equivalent. pyogrio takes a similar one."""
+
+    class ExactCRS(import_extra("pyproj", "geo").CRS):  # type: ignore[misc]
+        def to_epsg(self, min_confidence: int = 70) -> int | None:
+            code: int | None = super().to_epsg(min_confidence)
+            return code if code and self.equals(code, ignore_axis_order=True) else None
+
+        def to_wkt(self, *_: Any, **__: Any) -> Any:  # pyogrio asks for the lossy version 1.
+            return super().to_wkt()
+
+    return ExactCRS(crs)
+
+
+def _choose_unused_name(name: str, columns: Any) -> str:
+    is_used = name in map(str.lower, columns)
+    return _choose_unused_name(f"{name}_", columns) if is_used else name
+
+
+def _write_layer(polygons: Any, layer: str, path: Path) -> None:
+    pyogrio = import_extra("pyogrio", "geo")
+    # GDAL refuses a layer name that starts with punctuation or "gpkg".
+    layer = f"layer_{layer}" if re.match(r"gpkg|sqlite_|[^\w\s]", layer, re.IGNORECASE) else layer
+    names = {"FID": "fid", "GEOMETRY_NAME": "geom"}
+    options = {key: _choose_unused_name(name, polygons.columns) for key, name in names.items()}
+    pyogrio.write_dataframe(polygons, path, layer, "GPKG", layer_options=options)
+    # GDAL builds the index while it closes the file, where pyogrio ignores errors.
+    info = pyogrio.read_info(path, layer)
+    if info["features"] != len(polygons) or not info["capabilities"]["fast_spatial_filter"]:
+        raise OSError("the layer is incomplete. Check the free disk space")
 
 
 def write_polygons(
@@ -134,7 +194,7 @@ def write_polygons(
 
     Parameters
     ----------
-    segmentation : Segmentation, label array or pair (image, labels)
+    segmentation : Segmentation, label map or pair (image, labels)
         A 2-D segmentation. Without georeferencing, coordinates are in pixels, as QuPath reads them.
     path : str or path-like
         A ".geojson", ".json" or ".gpkg" file. The layer is named after its stem, and other layers
@@ -148,18 +208,24 @@ def write_polygons(
     Raises
     ------
     ValueError
-        If `path` has another suffix, `segmentation` is 3-D, or `properties` does not match it.
+        If `path` has another suffix, `segmentation` is 3-D, or `properties` does not match it,
+        or has a column whose name or values the format cannot hold.
+    OSError
+        If the disk is full, or another program has locked the GeoPackage. The file is unchanged.
     """
     path = check_output_path(path, "path", DRIVERS, segmentation=segmentation)
     polygons = make_geodataframe(segmentation, properties, tolerance=tolerance)
     driver = DRIVERS[path.suffix.lower()]
-    if driver == "GeoJSON" and polygons.crs is not None:
-        polygons = polygons.to_crs(polygons.crs.to_epsg() or "EPSG:4326")
-    with write_atomically(path) as temporary_path, ignore_missing_georeferencing():
-        if driver == "GeoJSON":  # GDAL would not report a failure to write the last bytes.
-            polygons.to_file(buffer := io.BytesIO(), driver=driver, layer=path.stem)
-            temporary_path.write_bytes(buffer.getbuffer())
-            return
-        if path.exists():
-            shutil.copyfile(path, temporary_path)
-        polygons.to_file(temporary_path, driver=driver, layer=path.stem)
+    _check_columns(polygons.drop(columns="geometry"), driver)
+    if polygons.crs is not None:
+        crs = _make_exact_crs(polygons.crs)
+        polygons = polygons.set_crs(crs, allow_override=True)
+        if driver == "GeoJSON" and not crs.to_epsg():
+            polygons = polygons.to_crs("EPSG:4326")
+    with ignore_missing_georeferencing():
+        if driver == "GPKG":
+            update_geopackage(path, partial(_write_layer, polygons, path.stem))
+        else:
+            buffer, options = io.BytesIO(), {"AUTODETECT_JSON_STRINGS": "NO"}
+            polygons.to_file(buffer, driver=driver, layer=path.stem, layer_options=options)
+            write_bytes(path, buffer.getbuffer())

@@ -1,13 +1,17 @@
 """Labels, classes and overlays as image files."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.containers import Segmentation, as_segmentation
+from .._core.containers import Segmentation, as_segmentation, get_source
 from .._core.rendering import render_image, select_slice
+from .._io.data_arrays import is_data_array
+from .._io.files import is_path
+from .._io.masks import read_label_map
 from .._io.writing import (
     TIFF_SUFFIXES,
     FilePath,
@@ -16,6 +20,7 @@ from .._io.writing import (
     convert_to_raster_dtype,
     create_geotiff,
     write_atomically,
+    write_bytes,
 )
 from .._utils.arrays import ImageArray
 from .._utils.dtypes import find_common_dtype
@@ -28,33 +33,50 @@ PNG_OPTIONS = frozendict(level=1, strategy="rle", filter="sub")
 
 
 def _is_georeferenced(segmentation: Segmentation) -> bool:
-    return segmentation.ndim == 2 and (segmentation.transform or segmentation.crs) is not None
+    return segmentation.ndim == 2 and segmentation._is_georeferenced
 
 
 def _write_geotiff(
     segmentation: Segmentation, path: Path, raster: ImageArray, **options: Any
 ) -> None:
-    crs, transform = segmentation.crs, segmentation.transform
-    with create_geotiff(
-        path, raster.shape, raster.dtype, crs=crs, transform=transform, **options
-    ) as writer:
+    with create_geotiff(path, raster.shape, raster.dtype, segmentation, **options) as writer:
         writer.write_window((slice(0, raster.shape[0]), slice(0, raster.shape[1])), raster)
 
 
-def _write_tiff(path: Path, raster: ImageArray, ndim: int, nodata: float | None) -> None:
-    has_channels = raster.ndim > ndim
+def _make_ome_sizes(segmentation: Segmentation) -> dict[str, Any]:
+    """Return the pixel size as OME attributes. Only a file's is known to be in micrometers."""
+    sizes = segmentation.pixel_size or segmentation.spacing or ()
+    is_metric = segmentation.pixel_size and is_path(get_source(segmentation).image)
+    attributes: dict[str, Any] = {}
+    for axis, size in zip("XYZ", sizes[::-1], strict=False):
+        attributes[f"PhysicalSize{axis}"] = size
+        attributes[f"PhysicalSize{axis}Unit"] = "µm" if is_metric else "reference frame"
+    return attributes
+
+
+def _write_tiff(
+    segmentation: Segmentation, path: Path, raster: ImageArray, nodata: float | None
+) -> None:
+    has_channels, sizes = raster.ndim > segmentation.ndim, _make_ome_sizes(segmentation)
+    is_ome_dtype = raster.dtype.kind == "f" or raster.itemsize < 8
     with write_atomically(path) as temporary_path:
         import_extra("tifffile", "io").imwrite(
             temporary_path,
             raster,
+            ome=True if sizes and is_ome_dtype else None,
             photometric="minisblack",
             planarconfig="contig" if has_channels else None,
             compression="zlib",
             compressionargs={"level": 1},
             bigtiff=raster.nbytes >= 2**32,
-            metadata={"axes": "ZYX"[-ndim:] + "S" * has_channels},
+            metadata={"axes": "ZYX"[-segmentation.ndim :] + "S" * has_channels, **sizes},
             extratags=[] if nodata is None else [(GDAL_NODATA_TAG, "s", 0, str(nodata), True)],
         )
+
+
+def _save_image(path: Path, image: Any, format_name: str, **options: Any) -> None:
+    image.save(buffer := io.BytesIO(), format_name, **options)
+    write_bytes(path, buffer.getbuffer())
 
 
 def _write_png(path: Path, raster: ImageArray, nodata: float | None) -> None:
@@ -67,11 +89,10 @@ def _write_png(path: Path, raster: ImageArray, nodata: float | None) -> None:
         )
     dtype = np.uint8 if high < 256 else np.uint16
     image = import_extra("PIL.Image", "io").fromarray(raster.astype(dtype))
-    with write_atomically(path) as temporary_path:
-        options = (
-            {"transparency": int(nodata)} if nodata is not None and low <= nodata <= high else {}
-        )
-        image.save(temporary_path, **options)
+    is_transparent = nodata is not None and low <= nodata <= high
+    _save_image(
+        path, image, "PNG", **({"transparency": int(nodata or 0)} if is_transparent else {})
+    )
 
 
 def _paint_raster(
@@ -79,6 +100,8 @@ def _paint_raster(
 ) -> tuple[ImageArray, float | None]:
     """Return the raster of `values`, and the no-data value that it uses."""
     labels, n_segments = segmentation.labels, segmentation.n_segments
+    if is_data_array(values) and getattr(values, "ndim", 0) > 1:
+        values = read_label_map(values, segmentation)
     values = np.arange(n_segments, dtype=np.int32) if values is None else np.asanyarray(values)
     is_missing = labels < 0
     if values.shape[: labels.ndim] != labels.shape:
@@ -114,8 +137,8 @@ def write_raster(
 
     Parameters
     ----------
-    segmentation : Segmentation, label array or pair (image, labels)
-        Its CRS and transform, if any, are written to a TIFF.
+    segmentation : Segmentation, label map or pair (image, labels)
+        Its georeferencing, or else its pixel size as OME metadata, is written to a TIFF.
     path : str or path-like
         A ".tif", ".tiff" or ".png" file. PNG holds only 2-D integers from 0 to 65535.
     values : array-like, optional
@@ -144,7 +167,7 @@ def write_raster(
     elif _is_georeferenced(segmentation):
         _write_geotiff(segmentation, path, raster, nodata=nodata)
     else:
-        _write_tiff(path, raster, segmentation.ndim, nodata)
+        _write_tiff(segmentation, path, raster, nodata)
 
 
 def write_overlay(
@@ -190,10 +213,10 @@ def write_overlay(
         overlay = pillow.composite(overlay, pillow.new("RGB", overlay.size), overlay)
     if path.suffix.lower() in TIFF_SUFFIXES and _is_georeferenced(segmentation):
         _write_geotiff(segmentation, path, np.asarray(overlay), nodata=None, is_color=True)
-        return
-    with write_atomically(path) as temporary_path:
-        if path.suffix.lower() == ".png":  # Pillow takes four times as long, to select filters.
-            encode = import_extra("imagecodecs", "io").png_encode
-            temporary_path.write_bytes(encode(np.asarray(overlay), **PNG_OPTIONS))
-        else:
-            overlay.save(temporary_path, **(JPEG_OPTIONS if is_jpeg else {}))
+    elif path.suffix.lower() == ".png":  # Pillow takes four times as long, to select filters.
+        encode = import_extra("imagecodecs", "io").png_encode
+        write_bytes(path, encode(np.asarray(overlay), **PNG_OPTIONS))
+    elif is_jpeg:
+        _save_image(path, overlay, "JPEG", **JPEG_OPTIONS)
+    else:
+        _save_image(path, overlay, "TIFF")

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy import xarray
 
-from .._core.containers import Segmentation
-from .._io.arrays import drop_band_dimension, is_data_array
-from .._io.axes import ChannelAxis, get_spatial_shape
+from .._io.axes import ChannelAxis
+from .._io.data_arrays import is_data_array
 from .._io.files import is_path
-from .._io.lazy import open_lazy_image, open_lazy_labels
-from .._io.metadata import NO_METADATA, ImageMetadata
+from .._io.georeferencing import check_same_grid
+from .._io.masks import open_label_map
+from .._io.metadata import ImageMetadata, ReadRequest
+from .._io.readers import open_source
 from .._utils.arrays import ImageArray, IndexArray
 from ._output import UNFINISHED_LABEL
 from ._strips import cache_strips
@@ -49,16 +50,19 @@ def _check_array_or_path(array: Any, name: str) -> None:
 
 
 def open_image(
-    image: Any, channel_axis: ChannelAxis, labels_shape: tuple[int, ...] | None = None
+    image: Any, channel_axis: ChannelAxis, labels: LargeArray | None = None
 ) -> LargeArray:
     _check_array_or_path(image, "image")
-    array, axis, metadata = open_lazy_image(image, channel_axis, labels_shape)
-    shape = get_spatial_shape(array.shape, axis)
-    if labels_shape not in (None, shape):
-        raise ValueError(f"labels has shape {labels_shape}, but image has shape {array.shape}.")
-    layout = None
+    opened = open_source(image, ReadRequest(channel_axis, labels and labels.shape, "windows"))
+    (array, axis, metadata), shape, layout = opened, opened.shape, None
+    if labels is not None:
+        if labels.shape != shape:
+            raise ValueError(f"labels has shape {labels.shape}, but image has shape {array.shape}.")
+        check_same_grid(labels.metadata, shape, metadata, shape, "labels")
     if is_data_array(image):
         spatial_dims = tuple(name for index, name in enumerate(image.dims) if index != axis)
+        if axis is not None:  # Without its alpha band.
+            image = image.isel({image.dims[axis]: slice(opened.n_channels)})
         layout = DataArrayLayout(image.dims, spatial_dims, image.coords.to_dataset(), image.attrs)
     return LargeArray(Source(cache_strips(array), axis), shape, metadata, layout)
 
@@ -78,21 +82,10 @@ def _convert_labels(labels: IndexArray, *_: Window) -> IndexArray:
 
 def open_labels(labels: Any) -> LargeArray:
     _check_array_or_path(labels, "labels")
-    array = open_lazy_labels(labels)
+    array, _, metadata = open_label_map(labels)
     if len(array.shape) not in (2, 3) or np.dtype(array.dtype).kind not in "iu":
         raise ValueError(
             f"labels must be a 2-D or 3-D integer array; got dtype {array.dtype} and shape "
             f"{array.shape}."
         )
-    metadata = NO_METADATA
-    if isinstance(labels, Segmentation):
-        metadata = ImageMetadata(
-            crs=labels.crs, transform=labels.transform, pixel_size=labels.pixel_size
-        )
-    elif is_data_array(labels):
-        metadata = open_lazy_image(drop_band_dimension(labels), None).metadata
-    elif is_path(labels):
-        metadata = getattr(array, "metadata", NO_METADATA)
-    return LargeArray(
-        Source(cache_strips(array), convert=_convert_labels), tuple(array.shape), metadata
-    )
+    return LargeArray(Source(cache_strips(array), convert=_convert_labels), array.shape, metadata)

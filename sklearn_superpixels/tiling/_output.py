@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._io.aliasing import shares_storage
+from .._io.aliasing import InputStorage
 from .._io.files import is_path
 from .._io.metadata import ImageMetadata
 from .._io.writing import TIFF_SUFFIXES, FilePath, check_output_path, create_geotiff
@@ -17,7 +17,7 @@ from .._utils.validation import InvalidParameter, import_extra
 from ._tiles import Task, TileGrid
 from ._windows import Window, get_shape, write_window
 
-REFUSALS = (ValueError, TypeError, ImportError, Warning)
+VALIDATION_ERRORS = (ValueError, TypeError, ImportError, Warning)
 UNFINISHED_LABEL = -2
 DASK_WRITE_BATCH_SIZE = 16  # Tiles that the client holds at once.
 
@@ -41,7 +41,7 @@ def check_out(out: Any, shape: tuple[int, ...], ndim: int, **inputs: Any) -> Non
     if tuple(out.shape) != shape:
         raise InvalidParameter(f"out must have shape {shape}; it has shape {tuple(out.shape)}.")
     for name, source in inputs.items():
-        if shares_storage(out, source):
+        if InputStorage(source).is_changed_by(out):
             raise InvalidParameter(f"out must not share memory or a storage path with {name}.")
 
 
@@ -61,11 +61,11 @@ def _fill_window(out: Any, window: Window, fill: Any) -> None:
 
 @contextmanager
 def mark_on_failure(grid: TileGrid, out: Any, fill: Any) -> Iterator[None]:
-    """Fill the first tile of an array `out` if the block fails, unless it refuses an argument."""
+    """Fill the first tile of an array `out` if the block fails, except in validation."""
     try:
         yield
     except BaseException as error:
-        if hasattr(out, "dtype") and not isinstance(error, REFUSALS):
+        if hasattr(out, "dtype") and not isinstance(error, VALIDATION_ERRORS):
             _fill_window(out, grid.windows[0], fill)
         raise
 
@@ -124,14 +124,8 @@ def write_geotiff(
     metadata: ImageMetadata,
 ) -> FilePath:
     """Write the results of one task per tile. Each pixel has the dtype and shape of `pixel`."""
-    with create_geotiff(
-        Path(path),
-        (*grid.shape, *pixel.shape),
-        pixel.dtype,
-        crs=metadata.crs,
-        transform=metadata.transform,
-        nodata=nodata,
-    ) as writer:
+    shape = (*grid.shape, *pixel.shape)
+    with create_geotiff(Path(path), shape, pixel.dtype, metadata, nodata=nodata) as writer:
         _run_and_write(grid, tasks, writer.write_window)
     return path
 

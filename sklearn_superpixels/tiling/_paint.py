@@ -16,10 +16,11 @@ from .._io.axes import ChannelAxis
 from .._io.files import is_path
 from .._io.metadata import ImageMetadata
 from .._io.writing import choose_nodata, convert_to_raster_dtype
-from .._utils.arrays import IndexArray
+from .._utils.arrays import ImageArray, IndexArray
 from ._inputs import open_labels
 from ._output import assemble_tiles, check_out, check_out_dtype, write_geotiff
 from ._pipelines import split_model
+from ._regions import LabelRestriction
 from ._tables import compute_table, open_table_inputs
 from ._tiles import Task, TileGrid, TileSize
 from ._windows import Source
@@ -32,19 +33,23 @@ def _check_labels(n_values: int, labels: IndexArray) -> bool:
     return bool(labels.min() < 0)
 
 
-def _paint_tile(table: np.ndarray, labels: IndexArray) -> np.ndarray:
+def _paint_tile(
+    table: np.ndarray, restrict: LabelRestriction | None, labels: IndexArray, *image: ImageArray
+) -> np.ndarray:
+    labels = restrict(labels, *image) if restrict else labels
     _check_labels(len(table) - 1, labels)
     return np.asarray(table.take(labels, axis=0))
 
 
 def _paint_tiles(
     grid: TileGrid,
-    labels: Source,
+    sources: tuple[Source, ...],
     values: np.ndarray,
     fill: Any,
     has_no_data: bool,
     out: Any,
     metadata: ImageMetadata,
+    restrict: LabelRestriction | None = None,
 ) -> Any:
     """Assign `values` by label, and `fill` to no-data. Only no-data may widen their dtype."""
     if is_path(out):
@@ -53,7 +58,9 @@ def _paint_tiles(
     table = append_fill_row(values, len(values), fill)
     if is_fill_dropped := not has_no_data and table.dtype != values.dtype:
         table = append_fill_row(values, len(values), None)
-    tasks = [Task(partial(_paint_tile, table), window, (labels,)) for window in grid.windows]
+    tasks = [
+        Task(partial(_paint_tile, table, restrict), window, sources) for window in grid.windows
+    ]
     if is_path(out):
         nodata = None if is_fill_dropped or (values == fill).any() else table[-1].flat[0].item()
         return write_geotiff(grid, tasks, out, table[-1, ...], nodata, metadata)
@@ -87,7 +94,7 @@ def paint_tiled(
         The no-data value. By default NaN for floats, -1 for signed integers, else zero; in a
         GeoTIFF, as in `export.write_raster`.
     out : path, NumPy array, memmap or Zarr array, optional
-        The destination. A ".tif" path gets the CRS and transform of the input, and appears only
+        The destination. A ".tif" path gets the georeferencing of the input, and appears only
         when it is complete. An array's first tile is no-data until all tiles are written.
     n_jobs : int, optional
         The number of threads. The result does not depend on it.
@@ -112,7 +119,7 @@ def paint_tiled(
             Task(partial(_check_labels, len(values)), tile, (source,)) for tile in grid.windows
         ]
         has_no_data = sum(grid.run_tasks(tasks, "checking")) > 0
-    return _paint_tiles(grid, source, values, fill, has_no_data, out, metadata)
+    return _paint_tiles(grid, (source,), values, fill, has_no_data, out, metadata)
 
 
 def predict_tiled(
@@ -143,7 +150,7 @@ def predict_tiled(
         The side of a tile in pixels, or its length along each spatial axis. Memory grows with
         it; 2048 suits most 2-D images.
     out : path, NumPy array, memmap or Zarr array, optional
-        The destination. A ".tif" path gets the CRS and transform of the input, and appears only
+        The destination. A ".tif" path gets the georeferencing of the input, and appears only
         when it is complete. An array's first tile is no-data until all tiles are written.
     channel_axis : "auto", int, str or None, default="auto"
         The axis or dimension of the channels. "auto" selects that of a Pipeline's first step, or
@@ -188,8 +195,9 @@ def predict_tiled(
     if out is not None:
         check_out(out, grid.shape, len(grid.shape), image=image, labels=labels)
     features, with_means = unwrap_frozen(classifier.features_), bool(classifier.smoothing)
-    table, measured, means = compute_table(features, steps, inputs, with_means)
+    table, measured, means, restrict = compute_table(features, steps, inputs, with_means)
     predictions = predict_rows(classifier, table, measured.adjacency, means)
-    metadata = (inputs.image if inputs.image.metadata.transform else inputs.labels).metadata
-    fill, source = get_fill_value(classifier), inputs.labels.source
-    return _paint_tiles(grid, source, predictions, fill, measured.has_no_data, out, metadata)
+    metadata = (inputs.image if inputs.image.metadata._is_georeferenced else inputs.labels).metadata
+    sources = (inputs.labels.source, inputs.image.source)[: 2 if restrict else 1]
+    fill, has_no_data = get_fill_value(classifier), measured.has_no_data
+    return _paint_tiles(grid, sources, predictions, fill, has_no_data, out, metadata, restrict)

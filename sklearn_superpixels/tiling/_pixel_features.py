@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.containers import FeatureImage, compute_coverage
+from .._engine import ChannelRole
 from .._feature_extraction.pixel import PixelStep
 from .._feature_extraction.windowed import WindowedSteps, make_windowed_steps
 from .._io.images import as_pixels
@@ -26,7 +27,7 @@ LOCALITY_TOLERANCE = 1e-3  # As a fraction of a channel's range.
 
 class FeatureSource(NamedTuple):
     source: Source  # Yields arrays with the channels first, all NaN on no-data.
-    names: tuple[str, ...]
+    roles: dict[str, ChannelRole]  # Of every channel, by name.
     unscaled_names: tuple[str, ...]  # Of the channels that are in the user's own units.
 
 
@@ -55,8 +56,8 @@ def _stack_features(compute: Callable[..., FeatureImage], *arguments: Any) -> Im
 
 def _check_locality(
     steps: WindowedSteps, actual: FeatureImage, expected: FeatureImage
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Compare the function channels of a probe with those from a wider margin. Return the names."""
+) -> tuple[dict[str, ChannelRole], tuple[str, ...]]:
+    """Compare the function channels of a probe with those from a wider margin. Return the roles."""
     # The estimates of missing bands depend on the window, whatever the function does.
     is_complete = as_pixels(expected.image, steps.channel_axis).missing is None
     for name in expected.value_ranges if is_complete else ():
@@ -70,7 +71,8 @@ def _check_locality(
                 "would disagree. func must be local: pass statistics of the whole image, such as "
                 "its maximum, as constants."
             )
-    return expected.names, tuple(expected.value_ranges)
+    roles = {name: expected.roles.get(name, "custom") for name in expected.names}
+    return roles, tuple(expected.value_ranges)
 
 
 def make_feature_source(
@@ -99,6 +101,6 @@ def make_feature_source(
         for position in positions[:: math.ceil(len(positions) / N_LOCALITY_PROBES)]
     )
     tasks = [Task(partial(_check_locality, steps), probe, sources) for probe in probes]
-    (names, unscaled_names), *_ = grid.run_tasks(tasks, "checking")
+    (roles, unscaled_names), *_ = grid.run_tasks(tasks, "checking")
     source = replace(source, convert=partial(_stack_features, compute))
-    return FeatureSource(source, names, unscaled_names)
+    return FeatureSource(source, roles, unscaled_names)

@@ -19,6 +19,8 @@ from .._utils.validation import InvalidParameter, check_spacing
 from ._tiles import Task, TileGrid
 from ._windows import Source, Window, get_origin, make_window
 
+type LabelRestriction = Callable[[IndexArray, ImageArray], IndexArray]  # Of (labels, image).
+
 MAX_SEGMENT_SPAN = 3  # In tiles. It bounds the size of a window.
 
 
@@ -78,11 +80,13 @@ def _group_segments(grid: TileGrid, source: Source, margin: int) -> list[Segment
 
 def _measure_group(
     measure: Callable[..., Measurements] | None,
+    restrict: LabelRestriction | None,
     spacing: Sequence[float] | None,
     group: SegmentGroup,
     labels: IndexArray,
     *images: ImageArray,
 ) -> GroupResult:
+    labels = restrict(labels, images[0]) if restrict else labels
     regions = RunLengthLabels(labels, None, spacing)
     rows = np.searchsorted(regions.original_labels, group.labels)
     pairs, border_sizes = regions.edges
@@ -102,6 +106,7 @@ def measure_segments(
     spacing: Sequence[float] | None,
     margin: int = 1,
     measure: Callable[..., Measurements] | None = None,
+    restrict: LabelRestriction | None = None,
 ) -> SegmentMeasurements:
     """Return the adjacency matrix and the measurements of all segments, in label order.
 
@@ -113,7 +118,7 @@ def measure_segments(
     if not groups:
         return SegmentMeasurements(sparse.csr_array((0, 0)), {}, has_no_data=True)
     tasks = [
-        Task(partial(_measure_group, measure, spacing, group), group.window, sources)
+        Task(partial(_measure_group, measure, restrict, spacing, group), group.window, sources)
         for group in groups
     ]
     pairs, border_sizes, parts, pixel_counts = zip(*grid.run_tasks(tasks, "measuring"), strict=True)

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from .._core.calibration import check_calibration
 from .._engine import (
     SegmentationResult,
     compute_segment_sides,
@@ -119,9 +120,11 @@ def _prepare_input(
         pairs = statistics.compute_value_range(joint=False).tolist()
         ranges = {
             name: tuple(pair) if name in features.unscaled_names else None
-            for name, pair in zip(features.names, pairs, strict=False)
+            for name, pair in zip(features.roles, pairs, strict=False)
         }
-        reader = replace(statistics.reader, feature_ranges=ranges)
+        reader = replace(
+            statistics.reader, feature_ranges=ranges, feature_roles=(*features.roles.values(),)
+        )
         return settings, features.source, replace(statistics, reader=reader)
     statistics = drop_alpha(statistics, grid, image.source) if settings.convert2lab else statistics
     if settings.value_range is None:
@@ -178,7 +181,7 @@ def segment_tiled(
         The side of a tile in pixels, or its length along each spatial axis: at least six segment
         sides. Memory grows with it; 2048 suits most 2-D images.
     out : path, NumPy array, memmap or Zarr array, optional
-        The destination. A ".tif" path gets the CRS and transform of `image`, and appears only when
+        The destination. A ".tif" path gets the georeferencing of `image`, and appears only when
         it is complete. An array must hold int32; its first tile is -2 until all tiles are written.
     verbose : bool, default=False
         Whether to show progress bars. The segmenter's `verbose` shows them too.
@@ -218,6 +221,7 @@ def segment_tiled(
         raise InvalidParameter("segmenter contains a RegionMerger, which does not run on tiles.")
     settings, large_image = get_settings(steps.segmenter), open_image(image, steps.channel_axis)
     metadata, verbose = large_image.metadata, verbose or steps.segmenter.verbose
+    check_calibration(getattr(steps.segmenter, "calibration_", {}), metadata)
     # The count from `segment_size` is resolved again when the valid pixels are known.
     settings = resolve_settings(settings, metadata, large_image.shape, math.prod(large_image.shape))
     grid = TileGrid(

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._engine import (
     N_SAMPLES,
+    ChannelRole,
     EngineInput,
     NamedChannels,
     compute_value_range,
@@ -33,6 +34,7 @@ class WindowReader:
     drops_alpha: bool = False
     # For the output of pixel-feature steps: the value range, if any, of each channel by name.
     feature_ranges: Mapping[str, tuple[float, float] | None] | None = None
+    feature_roles: tuple[ChannelRole, ...] = ()
 
     def read_pixels(self, values: ImageArray) -> Pixels:
         if self.drops_alpha:  # First, or alpha alone would make a pixel valid.
@@ -45,9 +47,8 @@ class WindowReader:
         channels = {
             name: pixels.values[..., i].reshape(pixels.shape) for i, name in enumerate(ranges)
         }
-        return NamedChannels(
-            pixels, channels, {name: pair for name, pair in ranges.items() if pair}
-        )
+        value_ranges = {name: pair for name, pair in ranges.items() if pair}
+        return NamedChannels(pixels, channels, value_ranges, self.feature_roles)
 
 
 class TileStatistics(NamedTuple):

@@ -1,6 +1,6 @@
 """The feature table and the adjacency matrix of a large image."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from .._engine import RunLengthLabels, sample_pixels
+from .._core.calibration import check_calibration
+from .._engine import ChannelRole, RunLengthLabels, sample_pixels
 from .._feature_extraction.output import format_table
 from .._feature_extraction.region import (
     SuperpixelFeatures,
@@ -24,10 +25,10 @@ from .._utils.validation import InvalidParameter
 from ._inputs import LargeArray, open_image, open_labels
 from ._pipelines import ModelSteps, split_model
 from ._pixel_features import make_feature_source
-from ._regions import SegmentMeasurements, measure_segments
+from ._regions import LabelRestriction, SegmentMeasurements, measure_segments
 from ._statistics import WindowReader, compute_image_statistics, drop_alpha
-from ._tiles import TileGrid, TileSize
-from ._windows import Window, get_origin
+from ._tiles import Task, TileGrid, TileSize
+from ._windows import Source, Window, get_origin
 
 
 class TableInputs(NamedTuple):
@@ -96,7 +97,7 @@ def open_table_inputs(
     """Open `image` and `labels`, taking the options that are not given from `steps`."""
     large_labels = open_labels(labels)
     channel_axis = steps.channel_axis if is_auto(channel_axis) else channel_axis
-    large_image = open_image(image, channel_axis, large_labels.shape)
+    large_image = open_image(image, channel_axis, large_labels)
     sources = [large_image.source, large_labels.source]
     return TableInputs(
         large_image,
@@ -113,13 +114,45 @@ class TiledTable(NamedTuple):
     table: Any
     measured: SegmentMeasurements
     means: FloatArray | None  # The band means of each segment, if they were requested.
+    restrict: LabelRestriction | None  # Given if the labels cover no-data pixels of the image.
+
+
+class _LabeledNoDataError(Exception):
+    """The labels cover no-data pixels of the image."""
+
+
+def _find_valid_pixels(reader: WindowReader, values: ImageArray) -> Any:
+    pixels = reader.read_pixels(values)
+    return (
+        np.ones(pixels.shape, bool) if pixels.valid is None else pixels.valid.reshape(pixels.shape)
+    )
+
+
+def _list_labels_with_data(reader: WindowReader, labels: IndexArray, values: ImageArray) -> Any:
+    return np.unique(labels[_find_valid_pixels(reader, values)])
+
+
+def _restrict_labels(
+    reader: WindowReader, labels_with_data: IndexArray, labels: IndexArray, values: ImageArray
+) -> IndexArray:
+    is_kept = _find_valid_pixels(reader, values) | ~np.isin(labels, labels_with_data)
+    return np.where(is_kept, labels.astype(np.int32), -1)
+
+
+def _make_restriction(
+    reader: WindowReader, grid: TileGrid, sources: tuple[Source, ...]
+) -> LabelRestriction:
+    """Return what `Segmentation.from_labels` does: no-data leaves the segments that have data."""
+    tasks = [Task(partial(_list_labels_with_data, reader), tile, sources) for tile in grid.windows]
+    return partial(_restrict_labels, reader, np.concatenate([*grid.run_tasks(tasks, "checking")]))
 
 
 def _measure_window(
     builder: TableBuilder,
     reader: WindowReader,
     image_shape: tuple[int, ...],
-    feature_names: tuple[str, ...],
+    roles: Mapping[str, ChannelRole],
+    is_restricted: bool,
     window: Window,
     regions: RunLengthLabels,
     labels: IndexArray,
@@ -128,9 +161,9 @@ def _measure_window(
 ) -> Measurements:
     pixels = reader.read_pixels(values)
     is_labeled = (labels >= 0).reshape(pixels.values.shape[:3])
-    if pixels.valid is not None and (is_labeled & ~pixels.valid).any():
-        raise ValueError("labels covers no-data pixels of image; it belongs to another image.")
-    extra_channels = select_extra_channels(dict(zip(feature_names, features, strict=True)))
+    if not is_restricted and pixels.valid is not None and (is_labeled & ~pixels.valid).any():
+        raise _LabeledNoDataError
+    extra_channels = select_extra_channels(dict(zip(roles, features, strict=True)), roles)
     return builder.measure_regions(
         select_pixels(pixels, is_labeled), extra_channels, regions, get_origin(window), image_shape
     )
@@ -144,12 +177,12 @@ def compute_table(
         raise InvalidParameter(f"Tiles need features from SuperpixelFeatures; got {features!r}.")
     image, labels, grid, convert2lab, spacing = inputs
     sources = [labels.source, image.source]
-    feature_names: tuple[str, ...] = ()
+    roles: dict[str, ChannelRole] = {}
     statistics = compute_image_statistics(
         grid, image.source, WindowReader(image.source.channel_axis)
     )
     if steps.pixel_steps:
-        source, feature_names, _ = make_feature_source(steps.pixel_steps, image, statistics, grid)
+        source, roles, _ = make_feature_source(steps.pixel_steps, image, statistics, grid)
         sources.append(source)
     is_fitted = hasattr(features, "feature_names_")
     if convert2lab is None and is_fitted:
@@ -160,24 +193,30 @@ def compute_table(
         spacing = image.metadata.resolve_spacing(getattr(features, "spacing_", None))
     statistics = drop_alpha(statistics, grid, image.source) if convert2lab else statistics
     is_color = convert2lab and statistics.n_channels in (1, 3)
-    extra_names = tuple(select_extra_channels(dict.fromkeys(feature_names)))
+    extra_names = tuple(select_extra_channels(roles, roles))
     kind = ImageKind(len(grid.shape), statistics.n_channels, is_color, extra_names)
     if not is_fitted:
         features, dtype = clone(features), statistics.samples.dtype.name
         value_range = None if dtype == "uint8" else statistics.compute_value_range(is_color)
         samples = sample_pixels(statistics.sample)
-        fit_from_summaries(features, [ImageSummary(kind, dtype, value_range, samples)])
+        fit_from_summaries(features, [ImageSummary(kind, dtype, value_range, samples)], [])
 
+    check_calibration(features.calibration_, image.metadata, spacing)
     builder = make_table_builder(features, kind, statistics.sample, with_means)
-    measure = partial(_measure_window, builder, statistics.reader, grid.shape, feature_names)
-    result = measure_segments(grid, tuple(sources), spacing, builder.margin, measure)
+    measure = partial(_measure_window, builder, statistics.reader, grid.shape, roles)
+    measure_all, restrict = partial(measure_segments, grid, tuple(sources), spacing), None
+    try:
+        result = measure_all(builder.margin, partial(measure, False))
+    except _LabeledNoDataError:  # The segmenters' own labels never need this further pass.
+        restrict = _make_restriction(statistics.reader, grid, tuple(sources[:2]))
+        result = measure_all(builder.margin, partial(measure, True), restrict)
     table = (
         builder.assemble_table(result.measurements, result.adjacency)
         if result.measurements
         else np.empty((0, len(features.feature_names_)))
     )
     means = builder.get_means(result.measurements or {})
-    return TiledTable(format_table(features, table, [len(table)]), result, means)
+    return TiledTable(format_table(features, table, [len(table)]), result, means, restrict)
 
 
 def features_tiled(

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._io.arrays import is_dask_array
 from .._io.limits import check_size
-from .._utils.parallel import count_jobs, track_progress
+from .._utils.parallel import count_jobs, map_on_threads, track_progress
 from .._utils.validation import InvalidParameter, check_int, import_extra
 from ._windows import Source, Window
 
@@ -77,11 +76,10 @@ class TileGrid:
         if self.uses_dask:
             for batch in itertools.batched(tasks, batch_size, strict=False):
                 yield from import_extra("dask", "dask").compute(*map(Task.to_delayed, batch))
-        elif self.n_jobs == 1:  # joblib's overhead equals the time to paint a small tile.
+        elif self.n_jobs == 1:
             yield from map(Task.run, tasks)
         else:
-            parallel = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
-            yield from parallel(delayed(task.run)() for task in tasks)
+            yield from map_on_threads(Task.run, tasks, self.n_jobs)
 
     def run_tasks(
         self, tasks: Sequence[Task], description: str, batch_size: int = DASK_BATCH_SIZE

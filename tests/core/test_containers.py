@@ -10,8 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import sklearn_superpixels as sp
+from sklearn_superpixels._core.batch import as_batch, as_targets
 from sklearn_superpixels._core.estimators import BatchEstimator, unwrap_frozen
-from sklearn_superpixels._io.batch import as_batch, as_targets
 
 
 def test_segment_without_data_keeps_its_label():

@@ -143,19 +143,14 @@ def test_overlay_formats(scene, tmp_path):
     assert np.shape(Image.open(tmp_path / "overlay.jpg")) == (*scene.shape, 3)
 
 
-@pytest.mark.parametrize(
-    ("write", "name"),
-    [(write_raster, "a.tif"), (write_polygons, "a.geojson"), (write_polygons, "a.gpkg")],
-)
-def test_full_disk_keeps_the_old_file(scene, tmp_path, write, name):
+def test_full_disk_keeps_the_old_geotiff(scene, tmp_path):
     resource = pytest.importorskip("resource")
-    write(scene, tmp_path / name)
-    content, limits = (tmp_path / name).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    write_raster(scene, path := tmp_path / "a.tif")
+    content, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(content) - 2, limits[1]))
     try:
-        write(scene, tmp_path / name)
-    except OSError, RuntimeError:
-        pass
+        with pytest.raises(OSError, match="free disk space"):
+            write_raster(scene, path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (tmp_path / name).read_bytes() == content
+    assert path.read_bytes() == content

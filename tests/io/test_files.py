@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from helpers import assert_valid_labels, make_disc, make_disc_mask
+from helpers import assert_valid_labels, make_disc, make_disc_mask, open_windows
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, PngImagePlugin
 from sklearn.pipeline import make_pipeline
@@ -19,7 +19,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_superpixels as sp
 from sklearn_superpixels._io.images import as_pixels
-from sklearn_superpixels._io.lazy import open_lazy_image
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy as asa
 
 
@@ -149,7 +148,7 @@ def test_tiff_color_spaces_become_rgb(tmp_path, photo, writer):
         image = Image.fromarray(photo).convert("LAB" if "lab" in writer else "YCbCr")
         image.save(path, compression="jpeg" if "jpeg" in writer else None)
     assert np.abs(read_values(path) - photo.astype(int)).mean() < 8
-    assert np.abs(open_lazy_image(path).array[:, :] - photo.astype(int)).mean() < 8
+    assert np.abs(open_windows(path).array[:, :] - photo.astype(int)).mean() < 8
 
 
 def test_masks_from_files(tmp_path):

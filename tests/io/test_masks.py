@@ -15,7 +15,7 @@ from sklearn_superpixels._io.masks import as_ground_truth
 def test_binary_jpeg_mask_is_restored(tmp_path, quality, mode, suffix):
     path, expected = tmp_path / f"mask.{suffix}", make_disc_mask() * np.uint8(255)
     Image.fromarray(expected).convert(mode).save(path, quality=quality, compression="jpeg")
-    assert_array_equal(as_ground_truth(path, expected.shape), expected)
+    assert_array_equal(as_ground_truth(path, expected), expected)
 
 
 @pytest.mark.parametrize("classes", [(0, 1), (0, 128, 255), (0, 1, 2, 255), (0, 40, 255)])
@@ -23,7 +23,7 @@ def test_multi_class_jpeg_mask_raises(tmp_path, classes):
     mask = np.uint8(classes)[np.indices((60, 41 * len(classes)))[1] // 41]
     Image.fromarray(mask).save(tmp_path / "mask.jpg", quality=95)
     with pytest.raises(ValueError, match=r"mask\.jpg has lossy.*PNG"):
-        as_ground_truth(tmp_path / "mask.jpg", mask.shape)
+        as_ground_truth(tmp_path / "mask.jpg", mask)
 
 
 def save_with_orientation(values, path, orientation):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import rasterio
 import rioxarray
+from helpers import open_windows
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.enums import ColorInterp
 from sklearn.pipeline import make_pipeline
@@ -14,8 +15,7 @@ from sklearn.pipeline import make_pipeline
 import sklearn_superpixels as sp
 from sklearn_superpixels._io.arrays import load_array
 from sklearn_superpixels._io.images import as_pixels
-from sklearn_superpixels._io.lazy import open_lazy_image, open_lazy_labels
-from sklearn_superpixels._io.masks import as_ground_truth
+from sklearn_superpixels._io.masks import as_ground_truth, open_label_map
 
 VALID = np.indices((48, 64)).sum(axis=0) > 30
 LAYOUTS = {
@@ -125,11 +125,11 @@ def test_palette_gives_colors_or_classes(write_raster):
     indices = make_bands(1) % 3 * VALID + np.uint8(9) * ~VALID
     colors = {0: (9, 8, 7, 255), 1: (200, 0, 0, 255), 2: (0, 90, 0, 255), 9: (0, 0, 0, 255)}
     path = write_raster(indices, colormap=colors, nodata=9)
-    pixels, truth = as_pixels(path), as_ground_truth(path, VALID.shape)
+    pixels, truth = as_pixels(path), as_ground_truth(path, VALID)
     assert_array_equal(pixels.valid[0], VALID)
     assert_array_equal(pixels.values[0][VALID], [colors[i][:3] for i in indices[0][VALID]])
     assert_array_equal(truth.filled(99), np.where(VALID, indices[0], 99))
-    assert_array_equal(open_lazy_labels(path)[5:, :20].filled(99), truth.filled(99)[5:, :20])
+    assert_array_equal(open_label_map(path).array[5:, :20].filled(99), truth.filled(99)[5:, :20])
 
 
 def test_mask_on_another_grid_raises(write_raster):
@@ -146,7 +146,7 @@ def test_windows_equal_the_whole(write_raster, source_kind):
     source = write_raster(bands, nodata=0, **LAYOUTS["planar tiles"])
     if source_kind != "path":
         source = rioxarray.open_rasterio(source, chunks=20 if "dask" in source_kind else None)
-    array, axis, _ = pickle.loads(pickle.dumps(open_lazy_image(source)))
+    array, axis, _ = pickle.loads(pickle.dumps(open_windows(source)))
     expected = np.moveaxis(np.ma.masked_equal(bands, 0), 0, axis)
 
     def check_window(start):

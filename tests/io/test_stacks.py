@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import tifffile
 import xarray as xr
+from helpers import open_windows
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sklearn_superpixels as sp
 from sklearn_superpixels._io.images import as_pixels
-from sklearn_superpixels._io.lazy import open_lazy_image
 
 STACK = np.random.default_rng(0).integers(1, 4000, (5, 3, 20, 30), np.uint16)
 
@@ -30,7 +30,7 @@ def test_depth_and_channels(write_stack):
     pixels = as_pixels(path)
     assert_array_equal(pixels.values, np.moveaxis(STACK, 1, -1))
     assert pixels.metadata.is_color is False
-    assert isinstance(open_lazy_image(path).array, np.memmap)
+    assert isinstance(open_windows(path).array, np.memmap)
     with pytest.raises(ValueError, match=r"spacing='metadata'.*has none"):
         pixels.metadata.resolve_spacing("metadata")
 

@@ -35,6 +35,8 @@ _FINGERPRINT = compute_fingerprint(Path(__file__).parents[1], numba.config.BOUND
 
 
 def _make_dispatcher(function: Kernel, **options: Any) -> Any:
+    if numba.config.DISABLE_JIT:
+        return function
     dispatcher = numba.njit(**options, **_OPTIONS)(function)
     for context in (pause_garbage_collection, box_without_python_calls, defer_interrupts):
         dispatcher.compile = context()(dispatcher.compile)
@@ -47,6 +49,8 @@ def kernel(function: Kernel) -> Kernel:
 
     Other kernels call its machine code, so it must be a global of its module, and is not inlined.
     """
+    if numba.config.DISABLE_JIT:
+        return function
     function.__qualname__ += f"_{_FINGERPRINT}"
     dispatcher = _make_dispatcher(function, forceinline=False)
     share_machine_code(dispatcher)
@@ -63,6 +67,8 @@ def inline(function: Kernel) -> Kernel:
 
 def stage(function: Kernel) -> Kernel:
     """Keep `function` as Python, where it can use threads, and let kernels compile it too."""
+    if numba.config.DISABLE_JIT:
+        return function
     dispatcher = _make_dispatcher(function, forceinline=False, no_cpython_wrapper=True)
     # Numba types a global by `_numba_type_`, which refers to `dispatcher` only weakly.
     vars(function).update(dispatcher=dispatcher, _numba_type_=numba.types.Dispatcher(dispatcher))

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .._io.data_arrays import is_data_array
+from .._io.files import is_path
+from .._io.pillow import is_pillow_image
 from .._utils.arrays import ObjectArray
-from .arrays import is_data_array
-from .files import is_path
-from .pillow import is_pillow_image
+from .._utils.validation import InvalidParameter
 
 
 def _copy_buffers(item: Any) -> Any:
@@ -30,7 +31,7 @@ def _list_items(items: Iterable[Any]) -> list[Any]:
     return list(items if is_stored else map(_copy_buffers, items))
 
 
-def as_batch(X: Any) -> list[Any]:
+def as_batch(X: Any, channel_axis: Any = None) -> list[Any]:
     """List the images of a batch. A single image is refused: cross-validation would slice it."""
     is_ragged = isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim == 1
     is_single_image = is_path(X) or is_pillow_image(X) or hasattr(X, "channel_axis")
@@ -39,6 +40,13 @@ def as_batch(X: Any) -> list[Any]:
         raise ValueError(
             f"X must be a batch of images, but it is one {type(X).__name__}{shape}. Pass [X] for "
             "one image, X[..., None] for a stack of gray images, or call cas(X) or dslic(X)."
+        )
+    is_inner_axis = isinstance(channel_axis, int) and 0 < channel_axis < getattr(X, "ndim", 0) - 2
+    if is_inner_axis and X.shape[channel_axis] < X.shape[channel_axis + 1]:
+        raise InvalidParameter(
+            f"channel_axis={channel_axis} counts the axes of one image, of shape {X.shape[1:]}, "
+            f"and so selects {X.shape[channel_axis + 1]} channels. Use channel_axis="
+            f"{channel_axis - 1} for {X.shape[channel_axis]}, or pass list(X) if that is intended."
         )
     if not isinstance(X, Iterable) or isinstance(X, Mapping | set):
         raise TypeError(f"X must be a sequence of images or paths; got {type(X).__name__}.")

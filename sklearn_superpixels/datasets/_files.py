@@ -1,40 +1,35 @@
-"""Labeled images from local files, and synthetic scenes. Nothing is downloaded."""
+"""Labeled images from local files."""
 
-import colorsys
 import os
 import re
 from collections.abc import Container
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from scipy import ndimage
 from scipy.io import loadmat
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch
 
-from ._io.annotations import rasterize_annotations
-from ._io.files import IMAGE_SUFFIXES, open_image_file, read_geometry
-from ._io.masks import read_label_map
-from ._utils.arrays import ClassArray, ImageArray, IndexArray, LabelArray
-from ._utils.validation import InvalidParameter, check_choice, check_int, check_real
-
-__all__ = ["load_bsds500", "load_image_folder", "make_scenes", "rasterize_annotations"]
+from .._io.masks import read_label_map
+from .._io.metadata import ReadRequest
+from .._io.readers import HEADER, is_image_file, open_source
+from .._utils.arrays import ClassArray
+from .._utils.validation import check_choice
 
 _MASK_SUFFIX = re.compile(r"[-_.](masks?|labels?|gt|seg|segmentation)$", re.IGNORECASE)
 _LAYOUTS = (("images", "masks"), ("JPEGImages", "SegmentationClass"))
 
 
-def _index_files_by_stem(directory: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
+def _index_files_by_stem(directory: Path, suffix: str | None = None) -> dict[str, Path]:
     if not directory.is_dir():
         raise FileNotFoundError(f"There is no directory {directory}.")
     files: dict[str, Path] = {}
     for path in sorted(directory.iterdir()):
-        if path.suffix.lower() in suffixes and not path.name.startswith("."):
+        if path.suffix.lower() == suffix and path.name[0] != "." if suffix else is_image_file(path):
             if path.stem in files:
                 raise ValueError(f"{files[path.stem]} and {path} have the same name; remove one.")
             files[path.stem] = path
     if not files:
-        raise FileNotFoundError(f"{directory} holds no file ending in {', '.join(suffixes)}.")
+        raise FileNotFoundError(f"{directory} holds no {suffix or 'image'} file.")
     return files
 
 
@@ -75,23 +70,22 @@ def load_bsds500(
         If a directory is missing, or an image has no ground truth.
     """
     check_choice(split, "split", ("train", "val", "test"))
-    image_paths = _index_files_by_stem(Path(root, "images", split), (".jpg",))
-    truths = _index_files_by_stem(Path(root, "groundTruth", split), (".mat",))
+    image_paths = _index_files_by_stem(Path(root, "images", split), ".jpg")
+    truths = _index_files_by_stem(Path(root, "groundTruth", split), ".mat")
     if missing := sorted(image_paths.keys() - truths.keys()):
         raise FileNotFoundError(
             f"{image_paths[missing[0]]} has no ground truth in groundTruth/{split}."
         )
     return _make_dataset(
         list(image_paths),
-        [open_image_file(path, -1).array for path in image_paths.values()],
+        [open_source(path, ReadRequest(-1)).array for path in image_paths.values()],
         [_read_bsds_ground_truths(truths[name]) for name in image_paths],
         return_X_y,
     )
 
 
 def _read_mask(path: Path, image_path: Path, unlabelled: int | None) -> ClassArray:
-    geometry = read_geometry(image_path)
-    mask = read_label_map(path, geometry.shape, geometry)
+    mask = read_label_map(path, open_source(image_path, HEADER))
     if unlabelled is not None:
         mask = np.ma.masked_where(np.asarray(mask) == unlabelled, mask)
     elif not np.ma.is_masked(mask):
@@ -107,8 +101,8 @@ def _find_image_stem(mask_stem: str, image_stems: Container[str]) -> str | None:
 
 def _pair_files(image_directory: Path, mask_directory: Path) -> dict[str, tuple[Path, Path]]:
     """Return the image and the mask for each stem that has a mask."""
-    image_paths = _index_files_by_stem(image_directory, IMAGE_SUFFIXES)
-    mask_paths = _index_files_by_stem(mask_directory, IMAGE_SUFFIXES)
+    image_paths = _index_files_by_stem(image_directory)
+    mask_paths = _index_files_by_stem(mask_directory)
     if image_directory.samefile(mask_directory):
         mask_paths = {stem: path for stem, path in mask_paths.items() if _MASK_SUFFIX.search(stem)}
         image_paths = {stem: path for stem, path in image_paths.items() if stem not in mask_paths}
@@ -169,77 +163,3 @@ def load_image_folder(
     pairs = _pair_files(Path(root), Path(masks))
     target = [_read_mask(mask, image, unlabelled) for image, mask in pairs.values()]
     return _make_dataset(list(pairs), [image for image, _ in pairs.values()], target, return_X_y)
-
-
-def _make_scene(
-    shape: IndexArray, n_classes: int, noise: float, rng: np.random.RandomState
-) -> tuple[ImageArray, LabelArray]:
-    grid = np.moveaxis(np.indices(tuple(shape)), 0, -1)
-    mask = np.zeros(shape, np.int32)
-    for _ in range(rng.randint(3, 7)):
-        rotation = np.linalg.qr(rng.normal(size=(len(shape), len(shape))))[0]
-        offsets = (grid / shape - rng.uniform(0.1, 0.9, len(shape))) @ rotation
-        power = rng.choice([2, 8])  # An ellipse, or nearly a box.
-        inside = (np.abs(offsets / rng.uniform(0.1, 0.25, len(shape))) ** power).sum(axis=-1) < 1
-        mask[inside] = rng.randint(1, n_classes)
-
-    classes = np.arange(n_classes)
-    colors = np.array([colorsys.hsv_to_rgb(k / n_classes, 0.5 if k else 0.1, 0.7) for k in classes])
-    angles = np.pi * classes[mask] / n_classes
-    stripes = np.sin(grid[..., -1] * np.cos(angles) + grid[..., -2] * np.sin(angles)) * (mask > 0)
-    illumination = ndimage.gaussian_filter(rng.normal(size=shape), shape / 8)
-    image = colors[mask] + 0.05 * (stripes + illumination / illumination.std())[..., None]
-    image += rng.normal(scale=noise, size=image.shape)
-    return (np.clip(image, 0, 1) * 255).round().astype(np.uint8), mask
-
-
-def make_scenes(
-    n_images: int = 10,
-    shape: tuple[int, ...] = (96, 128),
-    *,
-    n_classes: int = 4,
-    noise: float = 0.03,
-    ragged: bool = True,
-    random_state: Any = None,
-) -> tuple[list[ImageArray], list[LabelArray]]:
-    """Make scenes of striped shapes under uneven illumination, with a mask of their classes.
-
-    Parameters
-    ----------
-    n_images : int, default=10
-        The number of scenes.
-    shape : tuple of int, default=(96, 128)
-        The spatial shape; three numbers make volumes.
-    n_classes : int, default=4
-        Class 0 is the background. Each other class has its own hue and direction of stripes.
-    noise : float, default=0.03
-        The standard deviation of pixel noise, as a fraction of full scale.
-    ragged : bool, default=True
-        Shorten each side of each image by up to a fifth.
-    random_state : int, RandomState or None, default=None
-        Seed or generator, for reproducible scenes.
-
-    Returns
-    -------
-    images : list of ndarray of uint8
-        RGB, channels last.
-    masks : list of ndarray of int32
-        The class of each pixel.
-
-    Examples
-    --------
-    >>> from sklearn_superpixels.datasets import make_scenes
-    >>> images, masks = make_scenes(2, (60, 80), ragged=False)
-    >>> images[0].shape, masks[0].shape
-    ((60, 80, 3), (60, 80))
-    """
-    if np.shape(shape) not in ((2,), (3,)):
-        raise InvalidParameter(f"shape must be 2 or 3 lengths; got {shape!r}.")
-    sides = np.array([check_int(side, "Each length in shape", 4) for side in shape])
-    n_classes, noise = check_int(n_classes, "n_classes", 2), check_real(noise, "noise", 0)
-    rng = check_random_state(random_state)
-    scenes = [
-        _make_scene(sides - ragged * rng.randint(sides // 5 + 1), n_classes, noise, rng)
-        for _ in range(check_int(n_images, "n_images", 1))
-    ]
-    return [image for image, _ in scenes], [mask for _, mask in scenes]
