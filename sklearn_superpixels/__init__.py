@@ -1,20 +1,27 @@
 """Fast, accurate superpixels, as functions and as scikit-learn estimators."""
 
-from . import datasets, export, graph, metrics, plotting, tiling
-from ._classification.classifier import SuperpixelClassifier
-from ._classification.propagation import SuperpixelPropagation
-from ._core.containers import FeatureImage, Segmentation
-from ._feature_extraction.bag import BagOfSuperpixels
-from ._feature_extraction.function import FunctionFeatures
-from ._feature_extraction.graph import SuperpixelGraph
-from ._feature_extraction.pixel import BandFeatures, ContourFeatures, LabFeatures, TextureFeatures
-from ._feature_extraction.pooling import PooledFeatures
-from ._feature_extraction.region import SuperpixelFeatures
-from ._merging.merger import RegionMerger, make_learned_segmenter
-from ._merging.network import MergeNetwork
-from ._merging.tree import MergeTree
-from ._segmentation.cas import CAS_AS_PRINTED, CASSegmenter, cas
-from ._segmentation.dslic import DSLIC_AS_PRINTED, DSLICSegmenter, dslic
+lazy from . import datasets, export, graph, metrics, plotting, tiling
+lazy from ._classification.classifier import SuperpixelClassifier
+lazy from ._classification.propagation import SuperpixelPropagation
+lazy from ._core.containers import FeatureImage, Segmentation
+lazy from ._feature_extraction.bag import BagOfSuperpixels
+lazy from ._feature_extraction.function import FunctionFeatures
+lazy from ._feature_extraction.graph import SuperpixelGraph
+lazy from ._feature_extraction.pixel import (
+    BandFeatures,
+    ContourFeatures,
+    LabFeatures,
+    TextureFeatures,
+)
+lazy from ._feature_extraction.pooling import PooledFeatures
+lazy from ._feature_extraction.region import SuperpixelFeatures
+lazy from ._merging.merger import RegionMerger, make_learned_segmenter
+lazy from ._merging.network import MergeNetwork
+lazy from ._merging.tree import MergeTree
+lazy from ._segmentation.cas import CAS_AS_PRINTED, cas
+lazy from ._segmentation.cas_segmenter import CASSegmenter
+lazy from ._segmentation.dslic import DSLIC_AS_PRINTED, dslic
+lazy from ._segmentation.dslic_segmenter import DSLICSegmenter
 
 __version__ = "0.3.0"
 

@@ -16,7 +16,7 @@ from ._core.containers import (
 from ._core.rendering import render_image, select_slice
 from ._engine import NamedChannels, compute_structure_map
 from ._segmentation import get_settings, read_input, resolve_settings
-from ._segmentation.dslic import DSLICSegmenter
+from ._segmentation.dslic_segmenter import DSLICSegmenter
 from ._utils.arrays import FloatArray, ImageArray, LabelArray
 from ._utils.validation import import_extra
 

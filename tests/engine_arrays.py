@@ -5,8 +5,8 @@ import numpy as np
 from helpers import make_random_labels
 from numpy.testing import assert_allclose
 
-from sklearn_superpixels._engine.kernels.edges import CHUNK, CONTRAST, SIZE, allocate_edges
-from sklearn_superpixels._engine.kernels.layout import allocate_table, get_interior
+from sklearn_superpixels._engine.layout import allocate_table, get_interior
+from sklearn_superpixels._engine.regions.edges import CHUNK, CONTRAST, SIZE, allocate_edges
 
 
 def make_noise(rng, shape, n_channels=2, no_data_fraction=0.15):

@@ -1,7 +1,7 @@
 import numpy as np
 from skimage.measure import label
 
-from sklearn_superpixels._engine.loading import copy_channels
+from sklearn_superpixels._engine.filters.loading import copy_channels
 from sklearn_superpixels._io.metadata import ReadRequest
 from sklearn_superpixels._io.readers import open_source
 

@@ -17,7 +17,7 @@ from sklearn_superpixels import _engine
 from sklearn_superpixels._cli import _make_parser
 
 ROOT, PACKAGE = Path(__file__).parent.parent, Path(sp.__file__).parent
-MODULES = [sp, *(v for k, v in vars(sp).items() if k in sp.__all__ and inspect.ismodule(v))]
+MODULES = [sp, *filter(inspect.ismodule, (getattr(sp, name) for name in sp.__all__))]
 PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
 TEXTS = {
     **{name: item.__doc__ for name, item in PUBLIC.items() if callable(item)},
@@ -134,6 +134,23 @@ sklearn_superpixels.cas("docs/images/overview.jpg")
 def test_import_works_without_the_jit():
     command = [sys.executable, "-c", "from sklearn_superpixels import CASSegmenter"]
     assert subprocess.run(command, env={**os.environ, "NUMBA_DISABLE_JIT": "1"}).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "modules"),
+    [
+        (
+            "sp.cas(numpy.eye(9), 4); sp.dslic(numpy.eye(9), 4)",
+            {"sklearn", "scipy.stats", "joblib"},
+        ),
+        ("import sklearn_superpixels._cli as cli; cli._make_parser().format_help()", {"numba"}),
+    ],
+)
+def test_only_needed_libraries_are_imported(code, modules):
+    code = f"import sys, numpy, sklearn_superpixels as sp; {code}; print(*sys.modules)"
+    assert not modules & set(
+        subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    )
 
 
 def get_default(function, name):

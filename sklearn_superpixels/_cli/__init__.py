@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._utils.validation import InvalidParameter
-from .compile import compile_kernels
-from .segment import SEGMENTERS, segment_files
+lazy from .._utils.validation import InvalidParameter
+lazy from .compile import compile_kernels
+lazy from .segment import segment_files
 
 USAGE_ERROR_STATUS, INTERRUPT_STATUS = 2, 130
 
@@ -48,7 +48,13 @@ def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("segmentation")
     add, add_exclusive = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    add("-m", "--method", choices=SEGMENTERS, default="cas", help="the algorithm (default: cas)")
+    add(
+        "-m",
+        "--method",
+        choices=("cas", "dslic"),
+        default="cas",
+        help="the algorithm (default: cas)",
+    )
     add_exclusive(
         "-n",
         "--n-segments",

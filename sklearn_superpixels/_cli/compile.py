@@ -9,8 +9,10 @@ from .._feature_extraction.descriptors import GROUPS
 from .._feature_extraction.pixel import ContourFeatures, LabFeatures, TextureFeatures
 from .._feature_extraction.region import SuperpixelFeatures
 from .._merging.merger import RegionMerger, make_learned_segmenter
-from .._segmentation.cas import CAS_AS_PRINTED, CASSegmenter
-from .._segmentation.dslic import DSLIC_AS_PRINTED, DSLICSegmenter
+from .._segmentation.cas import CAS_AS_PRINTED
+from .._segmentation.cas_segmenter import CASSegmenter
+from .._segmentation.dslic import DSLIC_AS_PRINTED
+from .._segmentation.dslic_segmenter import DSLICSegmenter
 from ..datasets import make_scenes
 from ..tiling import segment_tiled
 

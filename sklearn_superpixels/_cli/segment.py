@@ -25,8 +25,8 @@ from .._io.georeferencing import MISSING_GEOREFERENCING_PATTERN
 from .._io.readers import is_image_file
 from .._io.writing import write_atomically
 from .._segmentation import get_settings
-from .._segmentation.cas import CASSegmenter
-from .._segmentation.dslic import DSLICSegmenter
+from .._segmentation.cas_segmenter import CASSegmenter
+from .._segmentation.dslic_segmenter import DSLICSegmenter
 from .._utils.arrays import ObjectArray
 from .._utils.parallel import count_jobs, track_progress
 from .._utils.validation import InvalidParameter, check_real, import_extra

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
-from .._engine import ChannelRole, NamedChannels, RunLengthLabels
 from .._io.axes import ChannelAxis
 from .._io.format_1 import restore_format_1_pixels
 from .._io.georeferencing import Georeferencing, check_same_grid
@@ -22,7 +21,8 @@ from .._utils.validation import check_spacing
 from .batch import as_batch
 from .feature_maps import read_feature_map
 from .persistence import VersionedState
-from .pooling import pool_feature_map
+lazy from .._engine import ChannelRole, NamedChannels, RunLengthLabels
+lazy from .pooling import pool_feature_map
 
 
 def set_public_module[T: type](cls: T) -> T:

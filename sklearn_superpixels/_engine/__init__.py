@@ -4,29 +4,9 @@ Other packages import only the names below, which take and return plain arrays. 
 padding and the column layout of region tables stay inside this package.
 """
 
-from .balancing import grow_small_regions
-from .config import EngineConfig
-from .constraints import (
-    has_small_regions,
-    merge_in_steps,
-    refine_above_min_area,
-)
-from .features import CONTOUR_THRESHOLDS
-from .filter_bank import compute_filter_margin, compute_filter_responses
-from .kernels.color import FULL_SCALE, OVERSHOOT
-from .kernels.filters import N_FILTERS
-from .kernels.graphs import add_rows
-from .kernels.merge import compute_label_mapping
-from .kernels.network import HIDDEN_UNITS, run_network
-from .kernels.pairs import make_pair_rows
-from .labels import (
-    ChannelStatistics,
-    RunLengthLabels,
-    compute_component_sizes,
-    intersect_labels,
-    make_adjacency_matrix,
-)
-from .loading import (
+lazy from .filters.color import FULL_SCALE, OVERSHOOT
+lazy from .filters.features import CONTOUR_THRESHOLDS
+lazy from .filters.loading import (
     ChannelRole,
     as_read_only,
     count_luminance_channels,
@@ -34,13 +14,8 @@ from .loading import (
     make_channel_names,
     make_channel_roles,
 )
-from .motion import estimate_motion
-from .planes import FeaturePlanes
-from .region_graph import MergeContext, RegionGraph
-from .segment import SegmentationResult, segment_images
-from .settings import SegmentationSettings, compute_segment_sides, fix_metric
-from .source import EngineInput, NamedChannels, compute_structure_map
-from .value_range import (
+lazy from .filters.planes import FeaturePlanes
+lazy from .filters.value_range import (
     N_SAMPLES,
     check_value_range,
     compute_value_range,
@@ -48,6 +23,27 @@ from .value_range import (
     make_low_discrepancy_indices,
     sample_pixels,
 )
+lazy from .regions.balancing import grow_small_regions
+lazy from .regions.filter_bank import compute_filter_margin, compute_filter_responses
+lazy from .regions.graphs import add_rows
+lazy from .regions.merge import compute_label_mapping
+lazy from .regions.motion import estimate_motion
+lazy from .regions.network import HIDDEN_UNITS, run_network
+lazy from .regions.pairs import make_pair_rows
+lazy from .regions.run_length import (
+    ChannelStatistics,
+    RunLengthLabels,
+    compute_component_sizes,
+    intersect_labels,
+    make_adjacency_matrix,
+)
+lazy from .regions.texture import N_FILTERS
+lazy from .segmentation.constraints import has_small_regions, merge_in_steps, refine_above_min_area
+lazy from .segmentation.plan import compute_segment_sides
+lazy from .segmentation.region_graph import MergeContext, RegionGraph
+lazy from .segmentation.segment import SegmentationResult, fix_metric, segment_images
+lazy from .segmentation.settings import SegmentationSettings
+lazy from .segmentation.source import EngineInput, NamedChannels, compute_structure_map
 
 __all__ = [
     "CONTOUR_THRESHOLDS",
@@ -58,7 +54,6 @@ __all__ = [
     "OVERSHOOT",
     "ChannelRole",
     "ChannelStatistics",
-    "EngineConfig",
     "EngineInput",
     "FeaturePlanes",
     "MergeContext",

@@ -21,7 +21,7 @@ from .._engine import (
     refine_above_min_area,
 )
 from .._segmentation import get_settings
-from .._segmentation.cas import CASSegmenter
+from .._segmentation.cas_segmenter import CASSegmenter
 from .._utils.arrays import LabelArray, MaskArray
 
 FREEZE_MARGIN = 5.0  # In units of the mean feature distance of a pixel to its leaf.

@@ -24,8 +24,8 @@ from .._engine import (
 from .._io.axes import ChannelAxis
 from .._io.masks import as_ground_truths
 from .._segmentation.base import ASAScoreMixin
-from .._segmentation.cas import CASSegmenter
-from .._segmentation.parameters import check_size
+from .._segmentation.cas_segmenter import CASSegmenter
+from .._segmentation.parameters import check_area
 from .._segmentation.sizes import compute_min_area, enforce_min_size
 from .._utils.arrays import ClassArray, FloatArray, LabelArray
 from .._utils.parallel import map_images
@@ -135,7 +135,7 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
 
     def _check_parameters(self) -> None:
         check_int(self.n_segments, "n_segments", 1)
-        check_size(self.min_size, "min_size")
+        check_area(self.min_size, "min_size")
         check_int(self.n_sweeps, "n_sweeps", 0)
         check_real(self.smoothness, "smoothness", 0, 1e6)
 

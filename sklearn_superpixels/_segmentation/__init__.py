@@ -1,13 +1,11 @@
 """The segmenters, and the interface through which other packages use their settings."""
 
-from .base import Segmenter, get_settings
-from .parameters import SegmenterSettings
 from .run import read_input
 from .sizes import count_segments, enforce_min_size, make_count_warning, resolve_settings
+lazy from .base import Segmenter, get_settings
 
 __all__ = [
     "Segmenter",
-    "SegmenterSettings",
     "count_segments",
     "enforce_min_size",
     "get_settings",

@@ -12,11 +12,11 @@ from .._core.batch import as_batch, as_targets
 from .._core.calibration import Calibrated, check_calibration, fit_calibration
 from .._core.containers import Segmentation
 from .._core.estimators import ImageStep, average_scores, unwrap_frozen
+from .._engine import SegmentationSettings
 from .._io.axes import ChannelAxis
 from .._utils.arrays import FloatArray, ObjectArray
 from .._utils.parallel import map_chunks
 from ..metrics import compute_batch_accuracies
-from .parameters import SegmenterSettings
 from .run import ImageResult, make_segmentation, segment_chunk
 
 
@@ -59,13 +59,13 @@ class Segmenter(ASAScoreMixin, Calibrated, ImageStep):
     n_jobs: int | None
     verbose: bool
 
-    def _make_settings(self, fitted: bool = False) -> SegmenterSettings:
+    def _make_settings(self, fitted: bool = False) -> SegmentationSettings:
         """Return the validated parameters of `fit`, or those of `transform` if `fitted`."""
         raise NotImplementedError
 
     def _segment(
         self,
-        settings: SegmenterSettings,
+        settings: SegmentationSettings,
         images: list[Any],
         keep_labels: bool,
         fitted: bool = False,
@@ -169,7 +169,7 @@ class Segmenter(ASAScoreMixin, Calibrated, ImageStep):
         return self._make_segmentations(images, self._fit(images, keep_results=True))
 
 
-def get_settings(segmenter: Any) -> SegmenterSettings:
+def get_settings(segmenter: Any) -> SegmentationSettings:
     """Return a segmenter's validated settings, with the fitted weights if they are "shared"."""
     unwrapped: Segmenter = unwrap_frozen(segmenter)
     return unwrapped._make_settings(fitted=hasattr(unwrapped, "weights_"))

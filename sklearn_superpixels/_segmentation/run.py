@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
+lazy from scipy.spatial import KDTree
 
 from .._core.containers import (
     FeatureImage,
@@ -18,7 +18,14 @@ from .._core.containers import (
     make_engine_input,
     make_source_fields,
 )
-from .._engine import (
+from .._io.axes import ChannelAxis
+from .._io.images import as_pixels
+from .._io.metadata import ImageMetadata
+from .._utils.arrays import LabelArray
+from .._utils.parallel import count_threads, map_with_positions
+from .._utils.threads import use_threads
+from .sizes import count_segments, enforce_min_size, make_count_warning, resolve_settings
+lazy from .._engine import (
     EngineInput,
     NamedChannels,
     RunLengthLabels,
@@ -27,15 +34,7 @@ from .._engine import (
     compute_component_sizes,
     segment_images,
 )
-from .._io.axes import ChannelAxis
-from .._io.images import as_pixels
-from .._io.metadata import ImageMetadata
-from .._utils.arrays import LabelArray
-from .._utils.parallel import count_threads, map_with_positions
-from .._utils.threads import use_threads
-from .parameters import SegmenterSettings
-from .sizes import count_segments, enforce_min_size, make_count_warning, resolve_settings
-from .video import continue_segmentation
+lazy from .video import continue_segmentation
 
 MAX_GROUPED_VALUES = 2**16  # Arrays up to this size are validated together, for the batch route.
 _NO_LABELS = np.empty(0, np.int32)
@@ -80,7 +79,7 @@ def _match_seeds(settings: SegmentationSettings, result: SegmentationResult) -> 
 
 
 def _segment_inputs(
-    settings: SegmenterSettings,
+    settings: SegmentationSettings,
     inputs: Sequence[EngineInput],
     batch_size: int = 1,
     with_centers: bool = True,
@@ -95,7 +94,7 @@ def _segment_inputs(
     count = count_segments(settings, island_sizes)
     warning = make_count_warning(settings, count, len(island_sizes))
     spacing = None if settings.spacing is None else tuple(map(float, settings.spacing))
-    settings, min_area = replace(settings, n_segments=max(count, 1)), int(settings.config.min_area)
+    settings, min_area = replace(settings, n_segments=max(count, 1)), settings.min_area
     with_centers |= settings.seeds is not None
     results = segment_images(settings, inputs, batch_size=batch_size, with_centers=with_centers)
     for image, result in zip(inputs, results, strict=True):
@@ -109,7 +108,7 @@ def _segment_inputs(
         )
 
 
-def segment_image(settings: SegmenterSettings, image: Any, mask: Any, n_jobs: Any) -> LabelArray:
+def segment_image(settings: SegmentationSettings, image: Any, mask: Any, n_jobs: Any) -> LabelArray:
     """Return the labels of one image, for the public functions."""
     with use_threads(count_threads(n_jobs)):
         [each] = _segment_inputs(settings, [read_input(settings, image, mask)], with_centers=False)
@@ -119,7 +118,7 @@ def segment_image(settings: SegmenterSettings, image: Any, mask: Any, n_jobs: An
 
 
 def segment_chunk(
-    settings: SegmenterSettings,
+    settings: SegmentationSettings,
     batch_size: int,
     keep_labels: bool,
     start: int,

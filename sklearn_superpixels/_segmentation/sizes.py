@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._engine import grow_small_regions
+from .._engine import SegmentationSettings
 from .._io.metadata import ImageMetadata
 from .._utils.arrays import CountArray, LabelArray
 from .._utils.validation import InvalidParameter, check_spacing
-from .parameters import SegmenterSettings
+lazy from .._engine import grow_small_regions
 
 MAX_SMALL_ISLAND_FRACTION = 0.25  # Of `n_segments`; further small islands are added to the count.
 
@@ -26,12 +26,12 @@ def compute_min_area(min_size: float | None, spacing: Any) -> int:
 
 
 def resolve_settings(
-    settings: SegmenterSettings, metadata: ImageMetadata, shape: tuple[int, ...], n_valid: int
-) -> SegmenterSettings:
+    settings: SegmentationSettings, metadata: ImageMetadata, shape: tuple[int, ...], n_valid: int
+) -> SegmentationSettings:
     """Return `settings` for an image of `shape` with `n_valid` valid pixels.
 
     `spacing` and `convert2lab` follow `metadata`, `segment_size` sets `n_segments`, and
-    `min_size` sets ``config.min_area``.
+    `min_size` sets `min_area`.
     """
     spacing, n_segments = metadata.resolve_spacing(settings.spacing), settings.n_segments
     check_spacing(spacing, len(shape))
@@ -47,22 +47,20 @@ def resolve_settings(
     convert2lab, names = settings.convert2lab, set(settings.weights or ())
     if not names & {"L", "a", "b"}:
         convert2lab = metadata.resolve_convert2lab(convert2lab)
-    config = settings.config
-    if settings.min_size:
-        config = config._replace(min_area=float(compute_min_area(settings.min_size, spacing)))
+    min_area = compute_min_area(settings.min_size, spacing)
     return replace(
-        settings, config=config, n_segments=n_segments, spacing=spacing, convert2lab=convert2lab
+        settings, min_area=min_area, n_segments=n_segments, spacing=spacing, convert2lab=convert2lab
     )
 
 
-def count_segments(settings: SegmenterSettings, island_sizes: CountArray) -> int:
+def count_segments(settings: SegmentationSettings, island_sizes: CountArray) -> int:
     """Return the final count for resolved `settings` and the pixel counts of the data's islands.
 
     Every island needs a segment. Those below the mean segment area may use a quarter of
     `n_segments`; any more are added, so that the large islands keep their part of the rest.
     """
     n_requested, n_valid = settings.n_segments, int(island_sizes.sum())
-    min_area = max(1, int(settings.config.min_area))
+    min_area = max(1, settings.min_area)
     capacity = int(np.maximum(island_sizes // min_area, 1).sum())
     if n_valid and min_area > 1 and n_requested > capacity:
         origin = f" (from segment_size={settings.segment_size:g})" if settings.segment_size else ""
@@ -94,7 +92,7 @@ def enforce_min_size(
     return grown
 
 
-def make_count_warning(settings: SegmenterSettings, count: int, n_islands: int) -> str | None:
+def make_count_warning(settings: SegmentationSettings, count: int, n_islands: int) -> str | None:
     """Return the warning for a final `count` that differs from the requested one."""
     start = f"n_segments={settings.n_segments}, but there are"
     if count in (0, settings.n_segments):

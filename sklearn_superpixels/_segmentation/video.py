@@ -133,7 +133,7 @@ def continue_segmentation(
     independent: SegmentationResult,
 ) -> SegmentationResult:
     """Return the segmentation of `image` that continues `previous`, given an `independent` one."""
-    count, min_area = independent.n_segments, int(settings.config.min_area)
+    count, min_area = independent.n_segments, settings.min_area
     predicted = _predict_labels(previous, image, settings.convert2lab)
     piece_labels, n_pieces = intersect_labels(independent.labels, predicted)
     pieces = RunLengthLabels(piece_labels, n_pieces, settings.spacing)
@@ -160,11 +160,11 @@ def continue_segmentation(
             groups = np.unique(graph.leaf_regions, return_inverse=True)[1]
     ids = _match_ids(groups, previous_ids, pieces.areas, count)[groups]
     labels = np.append(ids, np.int32(-1))[piece_labels]
-    regions, config = RunLengthLabels(labels, count), settings.config
-    if not (is_continuous and config.n_sweeps):
+    regions = RunLengthLabels(labels, count)
+    if not (is_continuous and settings.n_sweeps):
         return independent._replace(labels=labels, centers=regions.centers)
     frozen = ~ndimage.maximum_filter(labels != predicted, 3)
     labels, centers = refine_above_min_area(
-        context, labels, regions, frozen, config.n_sweeps, config.smoothness, min_area
+        context, labels, regions, frozen, settings.n_sweeps, settings.smoothness, min_area
     )
     return independent._replace(labels=labels, centers=centers)

@@ -1,6 +1,7 @@
 """Parallel execution over a batch, through joblib."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -9,10 +10,10 @@ from numbers import Integral
 from threading import Event
 from typing import Any
 
-import joblib
-from joblib.parallel import ThreadingBackend
-from sklearn import config_context, get_config
-from sklearn.utils.parallel import Parallel, delayed
+lazy import joblib
+lazy from joblib.parallel import ThreadingBackend
+lazy from sklearn import config_context, get_config
+lazy from sklearn.utils.parallel import Parallel, delayed
 
 from .threads import use_threads
 from .validation import InvalidParameter, import_extra
@@ -29,7 +30,7 @@ def count_jobs(n_jobs: Any) -> int:
         isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or not n_jobs
     ):
         raise InvalidParameter(f"n_jobs must be None or a nonzero integer; got {n_jobs!r}.")
-    if n_jobs == 1:
+    if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):  # Nothing configures it.
         return 1
     backend, configured = joblib.parallel.get_active_backend(prefer="threads")
     return 1 if backend.nesting_level else int(backend.effective_n_jobs(n_jobs or configured or 1))

@@ -17,8 +17,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 
-from .._engine import RunLengthLabels, compute_component_sizes
-from .._segmentation import SegmenterSettings, count_segments, enforce_min_size, make_count_warning
+from .._engine import RunLengthLabels, SegmentationSettings, compute_component_sizes
+from .._segmentation import count_segments, enforce_min_size, make_count_warning
 from .._utils.arrays import CountArray, FloatArray, ImageArray, IndexArray, LabelArray, MaskArray
 from .._utils.validation import InvalidParameter
 from ._seams import (
@@ -210,8 +210,8 @@ def _make_plans(
     ]
 
 
-def _check_count(settings: SegmenterSettings, count: int, expected: int, n_islands: int) -> None:
-    if count < expected and settings.config.min_area > 1:
+def _check_count(settings: SegmentationSettings, count: int, expected: int, n_islands: int) -> None:
+    if count < expected and settings.min_area > 1:
         raise InvalidParameter(
             f"min_size={settings.min_size:g} leaves room for {count} segments in these tiles, but "
             f"n_segments={settings.n_segments}. Lower either, or raise tile_size."

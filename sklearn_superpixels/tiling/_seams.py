@@ -24,11 +24,11 @@ from scipy.sparse.csgraph import connected_components
 from .._engine import (
     RunLengthLabels,
     SegmentationResult,
+    SegmentationSettings,
     compute_component_sizes,
     grow_small_regions,
     segment_images,
 )
-from .._segmentation import SegmenterSettings
 from .._utils.arrays import CountArray, ImageArray, IndexArray, LabelArray
 from ._statistics import WindowReader
 from ._tiles import Task, TileGrid
@@ -99,13 +99,13 @@ def find_components(pairs: IndexArray, n_nodes: int) -> IndexArray:
 class WindowSegmenter:
     """Segments any window of one image with the same settings."""
 
-    settings: SegmenterSettings
+    settings: SegmentationSettings
     reader: WindowReader
     mean_size: float  # Of a segment, in pixels.
 
     @property
     def min_size(self) -> int:
-        return max(1, int(self.settings.config.min_area))
+        return max(1, self.settings.min_area)
 
     def segment_window(
         self,

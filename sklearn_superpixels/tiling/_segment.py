@@ -5,13 +5,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from .._core.calibration import check_calibration
 from .._engine import (
     SegmentationResult,
+    SegmentationSettings,
     compute_segment_sides,
     fix_metric,
     make_low_discrepancy_indices,
@@ -19,7 +20,7 @@ from .._engine import (
 from .._io.files import is_path
 from .._io.metadata import NO_METADATA
 from .._merging.merger import RegionMerger
-from .._segmentation import SegmenterSettings, get_settings, resolve_settings
+from .._segmentation import get_settings, resolve_settings
 from .._utils.arrays import CountArray, ImageArray, IndexArray
 from .._utils.validation import InvalidParameter
 from ._allocation import plan_tiles, segment_tile
@@ -94,7 +95,7 @@ def _estimate_metric(
     tasks = [Task(partial(_segment_probe, segmenter, each), each, (source,)) for each in windows]
     results = list(grid.run_tasks(tasks, "probing"))
     settings = fix_metric(segmenter.settings, results, grid.shape, n_valid)
-    return replace(segmenter, settings=cast(SegmenterSettings, settings))
+    return replace(segmenter, settings=settings)
 
 
 def _check_tile_size(grid: TileGrid, n_segments: int, segment_sides: Sequence[float]) -> None:
@@ -108,8 +109,8 @@ def _check_tile_size(grid: TileGrid, n_segments: int, segment_sides: Sequence[fl
 
 
 def _prepare_input(
-    steps: ModelSteps, settings: SegmenterSettings, image: LargeArray, grid: TileGrid
-) -> tuple[SegmenterSettings, Source, ImageStatistics]:
+    steps: ModelSteps, settings: SegmentationSettings, image: LargeArray, grid: TileGrid
+) -> tuple[SegmentationSettings, Source, ImageStatistics]:
     """Return the source of the engine's input, its statistics, and settings with its range."""
     statistics = compute_image_statistics(
         grid, image.source, WindowReader(image.source.channel_axis)
@@ -134,7 +135,7 @@ def _prepare_input(
 
 
 def _make_tasks(
-    settings: SegmenterSettings, source: Source, statistics: ImageStatistics, grid: TileGrid
+    settings: SegmentationSettings, source: Source, statistics: ImageStatistics, grid: TileGrid
 ) -> list[Task]:
     """Run every pass but the last, and return the task that labels each tile."""
     valid_counts, n_valid = statistics.valid_counts, int(statistics.valid_counts.sum())

@@ -7,12 +7,12 @@ from engine_arrays import from_padded, from_table, make_metric, make_noise, make
 from helpers import to_planes
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_superpixels._engine import regions
-from sklearn_superpixels._engine.features import make_unit_scales
-from sklearn_superpixels._engine.grid import plan_seed_grid
-from sklearn_superpixels._engine.kernels import assign, seeds, tables, weights
-from sklearn_superpixels._engine.kernels.layout import allocate_table, pad_labels, round_up_to_lanes
-from sklearn_superpixels._engine.kernels.vector import LANES
+from sklearn_superpixels._engine.jit.vector import LANES
+from sklearn_superpixels._engine.layout import allocate_table, pad_labels, round_up_to_lanes
+from sklearn_superpixels._engine.regions import adjacency, tables
+from sklearn_superpixels._engine.segmentation import assign, seeds, weights
+from sklearn_superpixels._engine.segmentation.grid import plan_seed_grid
+from sklearn_superpixels._engine.segmentation.structure import make_unit_scales
 
 UNVISITED = -7
 with_channels = pytest.mark.parametrize("n_channels", [1, 4, 9])
@@ -135,7 +135,7 @@ def test_window_assignment(rng, shape, n_channels, stride, phase, local_compactn
 @with_channels
 def test_sums_and_means(rng, shape, n_channels):
     values, labels, count = make_regions(rng, shape, n_channels)
-    sums = regions.sum_regions(to_planes(values), pad_labels(labels), count + 1, n_channels)
+    sums = adjacency.sum_regions(to_planes(values), pad_labels(labels), count + 1, n_channels)
     expected = naive.sum_regions(values, labels, count + 1)
     assert_allclose(from_table(sums, n_channels), expected, atol=1e-3)
     assert tables.count_regions(sums, 3.0) == (expected[:, 3] >= 3).sum()
@@ -153,7 +153,7 @@ def test_sums_of_rows_wider_than_a_span(rng, extra_width):
     values, labels, count = make_regions(rng, (1, 4, tables.SPAN + extra_width), 5)
     labels[0, 0] = np.arange(labels.shape[2]) % 2  # The most runs, and then the longest.
     labels[0, 1], values[0, :2] = 2, rng.random(values[0, :2].shape)
-    sums = regions.sum_regions(to_planes(values), pad_labels(labels), count, 5)
+    sums = adjacency.sum_regions(to_planes(values), pad_labels(labels), count, 5)
     assert_allclose(from_table(sums, 5), naive.sum_regions(values, labels, count), 1e-4, 1e-2)
 
 

@@ -8,15 +8,15 @@ from helpers import make_random_labels
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from sklearn_superpixels._engine import RunLengthLabels, regions
-from sklearn_superpixels._engine.kernels import components
-from sklearn_superpixels._engine.kernels.layout import get_interior, pad_labels
-from sklearn_superpixels._engine.kernels.sweep import OUTLIER_FLAG
-from sklearn_superpixels._engine.kernels.vector import LANES
+from sklearn_superpixels._engine import RunLengthLabels
+from sklearn_superpixels._engine.jit.vector import LANES
+from sklearn_superpixels._engine.layout import get_interior, pad_labels
+from sklearn_superpixels._engine.regions import adjacency, components
+from sklearn_superpixels._engine.regions.sweep import OUTLIER_FLAG
 
 
 def assert_components_equal_oracle(labels):
-    actual, count = regions.label_components(pad_labels(labels))
+    actual, count = adjacency.label_components(pad_labels(labels))
     expected = naive.label_components(labels)
     assert count == expected.max() + 1
     assert_array_equal(get_interior(actual), get_interior(pad_labels(expected)))
@@ -47,7 +47,7 @@ def test_join_nodes(rng, n_links):
 def test_splitting_along_a_grid_keeps_outliers_apart():
     padded_labels = pad_labels(np.array([[[3, 3 + OUTLIER_FLAG, 3, 3]]]))
     components.split_along_grid(padded_labels, 0, 3)
-    assert regions.label_components(padded_labels)[1] == 4
+    assert adjacency.label_components(padded_labels)[1] == 4
 
 
 def test_relabeling(rng, shape):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from sklearn_superpixels._engine import strips
+from sklearn_superpixels._engine.segmentation import strips
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy
 
 pytestmark = pytest.mark.no_bounds_check

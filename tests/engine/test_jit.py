@@ -13,9 +13,8 @@ import numba
 import numpy as np
 import pytest
 
-from sklearn_superpixels._engine.kernels import jit, workarounds
-from sklearn_superpixels._engine.kernels.jit import run_parallel
-from sklearn_superpixels._engine.kernels.workarounds import disable_unrolling
+from sklearn_superpixels._engine import jit
+from sklearn_superpixels._engine.jit import compilation, disable_unrolling, run_parallel
 from sklearn_superpixels._utils.threads import use_threads
 
 pytestmark = pytest.mark.no_bounds_check
@@ -44,10 +43,10 @@ def test_run_parallel_splits_the_range_only_in_python():
 def test_fingerprint_covers_nested_files_and_settings(tmp_path):
     (path := tmp_path / "a" / "b" / "callee.py").parent.mkdir(parents=True)
     path.write_text("x = 1")
-    fingerprints = [workarounds.compute_fingerprint(tmp_path, lanes) for lanes in (8, 8, 16)]
+    fingerprints = [compilation.compute_fingerprint(tmp_path, lanes) for lanes in (8, 8, 16)]
     path.write_text("x = 2")
     assert fingerprints[0] == fingerprints[1]
-    assert len({*fingerprints, workarounds.compute_fingerprint(tmp_path, 8)}) == 3
+    assert len({*fingerprints, compilation.compute_fingerprint(tmp_path, 8)}) == 3
 
 
 def test_garbage_collection_resumes_after_an_error():
@@ -56,7 +55,7 @@ def test_garbage_collection_resumes_after_an_error():
         raise KeyError
 
     with pytest.raises(KeyError):
-        workarounds.pause_garbage_collection()(fail)()
+        compilation.pause_garbage_collection()(fail)()
     assert gc.isenabled()
 
 
@@ -78,7 +77,7 @@ def test_disable_unrolling_marks_the_function():
 def test_bounds_checks_cover_vectors():
     code = """
 import numba, numpy, pytest
-from sklearn_superpixels._engine.kernels.vector import load, reduce_sum, store
+from sklearn_superpixels._engine.jit.vector import load, reduce_sum, store
 read = numba.njit(lambda array, y, x: reduce_sum(load(array, (y, x))))
 write = numba.njit(lambda array, y, x: store(array, (y, x), 0.0))
 for access, y, x in (read, 1, 13), (write, 1, 13), (read, -1, 0):
@@ -115,13 +114,13 @@ def test_returning_results_runs_no_python_code():
 def test_interrupt_is_deferred_to_the_next_context_boundary():
     handler, steps = signal.getsignal(signal.SIGINT), []
 
-    @workarounds.defer_interrupts()
+    @compilation.defer_interrupts()
     def interrupt(callback):
         signal.raise_signal(signal.SIGINT)
         steps.append("outer")
         callback()
 
-    for callback in (lambda: None, workarounds.defer_interrupts()(lambda: steps.append("inner"))):
+    for callback in (lambda: None, compilation.defer_interrupts()(lambda: steps.append("inner"))):
         with pytest.raises(KeyboardInterrupt):
             interrupt(callback)
     assert steps == ["outer", "outer"]
@@ -157,7 +156,7 @@ def test_corrupt_cache_file_is_compiled_again(tmp_path, monkeypatch, pattern, co
 
 
 CALLEE = """
-from sklearn_superpixels._engine.kernels import jit
+from sklearn_superpixels._engine import jit
 
 @jit.kernel
 def double(value): return 2 * value

@@ -18,11 +18,10 @@ from engine_arrays import (
 from helpers import assert_valid_labels, to_planes
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_superpixels._engine import regions
-from sklearn_superpixels._engine.config import DISTANCE_COST, WARD_COST
-from sklearn_superpixels._engine.kernels import merge
-from sklearn_superpixels._engine.kernels.edges import CHUNK, MAX_STEP_RATIO, OUTER_WEIGHT
-from sklearn_superpixels._engine.kernels.layout import pad_labels
+from sklearn_superpixels._engine.layout import pad_labels
+from sklearn_superpixels._engine.regions import adjacency, merge
+from sklearn_superpixels._engine.regions.edges import CHUNK, MAX_STEP_RATIO, OUTER_WEIGHT
+from sklearn_superpixels._engine.regions.merge import DISTANCE_COST, WARD_COST
 from sklearn_superpixels._utils.threads import use_threads
 
 MEAN_AREA = 40.0
@@ -36,17 +35,17 @@ def make_graph(values, labels, chunk_size=CHUNK):
     """Return the engine's graph, with the oracle's sums and borders that it holds."""
     sums = naive.sum_regions(values, labels, labels.max() + 1)
     borders = measure_edges(values[..., 0], labels)
-    graph = regions.RegionAdjacencyGraph(to_table(sums), to_edge_list(borders, chunk_size))
+    graph = adjacency.RegionAdjacencyGraph(to_table(sums), to_edge_list(borders, chunk_size))
     return graph, sums, borders
 
 
 def merge_labels(values, labels, metric, count, **options):
     """Return the merged labels and their sums."""
     defaults = {"min_area": 0.0, "reserved_area": 0.0, "fraction": 0.4, "lookahead": 1.5}
-    target = regions.MergeTarget(count, WARD_COST, MEAN_AREA, **defaults | options)
+    target = adjacency.MergeTarget(count, WARD_COST, MEAN_AREA, **defaults | options)
     label_mapping = np.arange(-1, labels.max() + 1, dtype=np.int32)
     graph, _, _ = make_graph(values, labels)
-    sums = regions.merge_regions(graph, metric, target, label_mapping[1:], None)
+    sums = adjacency.merge_regions(graph, metric, target, label_mapping[1:], None)
     return label_mapping[labels + 1], from_table(sums, values.shape[3])
 
 
@@ -54,8 +53,8 @@ def assert_edges_equal_oracle(rng, values, labels):
     n, spacing = values.shape[3], (2.0, 0.5, 4.0)
     factors, metric = make_metric(rng, n)
     planes, count = to_planes(values), int(labels.max()) + 1
-    edges, _ = regions.measure_edges(planes, pad_labels(labels), count, metric, n, spacing)
-    faces = np.array(regions.compute_face_sizes(spacing))
+    edges, _ = adjacency.measure_edges(planes, pad_labels(labels), count, metric, n, spacing)
+    faces = np.array(adjacency.compute_face_sizes(spacing))
     assert_allclose(faces / faces[2], (2, 8, 1))
     assert_edges_equal(edges, measure_edges(values @ np.sqrt(factors[4:] / n), labels, faces))
 
@@ -68,28 +67,28 @@ def test_edges(rng, shape, n_channels):
 def test_dense_edges_overflow_the_hash_table_and_are_measured_again(rng, monkeypatch):
     # Bars along x in one slice cross those along y in the next: a complete bipartite graph.
     z, y, x = np.indices((2, 90, 90))
-    monkeypatch.setattr(regions, "measure_borders", spy := Mock(wraps=regions.measure_borders))
+    monkeypatch.setattr(adjacency, "measure_borders", spy := Mock(wraps=adjacency.measure_borders))
     assert_edges_equal_oracle(rng, make_noise(rng, z.shape, 1, 0), np.where(z, 90 + x, y))
     assert spy.call_count > 1
 
 
 def test_face_sizes_do_not_depend_on_the_order_of_axes():
-    z, y, x = regions.compute_face_sizes((5.0, 4.0, 1.0))
-    assert regions.compute_face_sizes((5.0, 1.0, 4.0)) == pytest.approx((z, x, y))
+    z, y, x = adjacency.compute_face_sizes((5.0, 4.0, 1.0))
+    assert adjacency.compute_face_sizes((5.0, 1.0, 4.0)) == pytest.approx((z, x, y))
 
 
-@pytest.mark.parametrize("max_block_regions", [1, 37, regions.MAX_BLOCK_REGIONS])
+@pytest.mark.parametrize("max_block_regions", [1, 37, adjacency.MAX_BLOCK_REGIONS])
 @pytest.mark.parametrize("group_size", [1, 3, 10**6])
 @pytest.mark.parametrize("is_local", [False, True])
 def test_contraction(rng, monkeypatch, max_block_regions, group_size, is_local):
-    monkeypatch.setattr(regions, "MAX_BLOCK_REGIONS", max_block_regions)
+    monkeypatch.setattr(adjacency, "MAX_BLOCK_REGIONS", max_block_regions)
     values, labels, count = make_regions(rng, (3, 24, 30), 5)
     graph, _, borders = make_graph(values, labels, CHUNK if is_local else 99)
     order = np.arange(count) if is_local else rng.permutation(count)
     label_mapping = (order // group_size).astype(np.int32)
     n_groups = int(label_mapping.max()) + 1
     with use_threads(2):
-        sums, edges = regions.contract_regions(graph, label_mapping, n_groups)
+        sums, edges = adjacency.contract_regions(graph, label_mapping, n_groups)
     expected = naive.sum_regions(values, np.r_[label_mapping, -1][labels], n_groups)
     assert_allclose(from_table(sums, 5), expected, 1e-5)
     assert_edges_equal(edges, naive.contract_edges(borders, label_mapping))

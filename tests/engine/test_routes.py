@@ -12,7 +12,7 @@ from numba.core.dispatcher import Dispatcher
 from numpy.testing import assert_array_equal
 
 from sklearn_superpixels import _engine, cas, dslic
-from sklearn_superpixels._engine import segment, strips
+from sklearn_superpixels._engine.segmentation import segment, strips
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy as asa
 
 

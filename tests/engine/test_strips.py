@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from sklearn_superpixels import cas
-from sklearn_superpixels._engine import regions, segment, strips
-from sklearn_superpixels._engine.kernels.edges import MAX_STEP_RATIO, OUTER_WEIGHT
+from sklearn_superpixels._engine.regions import adjacency
+from sklearn_superpixels._engine.regions.edges import MAX_STEP_RATIO, OUTER_WEIGHT
+from sklearn_superpixels._engine.segmentation import segment, strips
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy
 
 SHAPES = [(131, 75), (64, 9), (12, 67, 60)]
@@ -24,9 +25,9 @@ def get_strip_rows(monkeypatch):
     monkeypatch.setattr(strips, "STRIP_PIXELS", 1)
     monkeypatch.setattr(strips, "MIN_STRIP_ROWS", 32)
     monkeypatch.setattr(segment, "MIN_THREADED_VALUES", 0)
-    split_rows = strips.split_rows
-    monkeypatch.setattr(strips, "split_rows", spy := Mock(wraps=split_rows))
-    return lambda: split_rows(*spy.call_args.args)
+    plan_strips = segment.plan_strips
+    monkeypatch.setattr(segment, "plan_strips", spy := Mock(wraps=plan_strips))
+    return lambda: plan_strips(*spy.call_args.args)
 
 
 def make_mask(rng, shape, is_masked):
@@ -40,7 +41,7 @@ def make_mask(rng, shape, is_masked):
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 47, 10**6), (1, 4001, 999), (300, 300, 300)])
 @pytest.mark.parametrize("halo", [1, 20])
 def test_strips_cover_the_rows_and_start_on_cells(shape, halo):
-    tops, bottoms = np.transpose(strips.split_rows(shape, halo))
+    tops, bottoms = np.transpose(strips.plan_strips(shape, halo))
     assert_array_equal([*tops, shape[1]], [0, *bottoms])
     assert not (tops % 4).any()
     assert (bottoms - tops >= min(4 * halo, shape[1])).all()
@@ -64,7 +65,7 @@ def test_joined_graph_equals_oracle(
         return graph, label_mapping
 
     monkeypatch.setattr(strips.StripRunner, "measure_pixels", record_graph)
-    monkeypatch.setattr(regions, "MAX_BLOCK_REGIONS", 50)
+    monkeypatch.setattr(adjacency, "MAX_BLOCK_REGIONS", 50)
     options = {"channel_axis": -1, "value_range": (0, 100), "spacing": spacing[-len(shape) :]}
     cas(image, max(2, int(mask.sum()) // segment_size), mask=mask, **options)
     assert len(get_strip_rows()) > 1
@@ -76,7 +77,7 @@ def test_joined_graph_equals_oracle(
     assert_allclose(from_table(sums, 5), naive.sum_regions(values, labels, count), 1e-4, 1e-2)
 
     luminance = values[..., :n] @ np.sqrt(metric[4:][:n] / n)
-    faces = regions.compute_face_sizes(plan.grid.pixel_spacing)
+    faces = adjacency.compute_face_sizes(plan.grid.pixel_spacing)
     cuts = [bottom for _, bottom in get_strip_rows()[:-1]]
     expected = naive.measure_edges(luminance, labels, faces, OUTER_WEIGHT, MAX_STEP_RATIO, cuts)
     assert_edges_equal(edges, expected)

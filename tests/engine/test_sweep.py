@@ -7,9 +7,9 @@ from engine_arrays import from_padded, make_metric, make_noise, make_regions, to
 from helpers import assert_valid_labels, make_random_labels, to_planes
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_superpixels._engine.kernels import sweep
-from sklearn_superpixels._engine.kernels.layout import get_interior, pad_labels
-from sklearn_superpixels._engine.kernels.vector import LANES
+from sklearn_superpixels._engine.jit.vector import LANES
+from sklearn_superpixels._engine.layout import get_interior, pad_labels
+from sklearn_superpixels._engine.regions import sweep
 
 
 def run_sweep(values, labels, means, metric, penalties, keep_connected=None, is_final=False):

@@ -1,0 +1,1 @@
+"""Pixel values as planes, and filters on them."""

@@ -1,0 +1,264 @@
+"""Conversion of pixel values to planes: the value range, scaling and CIELAB."""
+
+import numpy as np
+
+from ..._utils.arrays import FloatArray, ImageArray, MaskArray
+from ..jit import disable_unrolling, inline, kernel
+from ..jit.vector import (
+    LANES,
+    Vector,
+    float_bits,
+    from_bits,
+    get_lane_indices,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    to_bitmask,
+    to_floats,
+    to_ints,
+    unzip3,
+    where,
+    zip_high,
+    zip_low,
+)
+from ..layout import Planes
+
+TAIL_FRACTION = 0.02  # The fraction of values at each end that may be outliers.
+FENCE = 3.0  # An outlier is this many widths of the central values away from them.
+MIN_DATA_FRACTION = 0.25  # At least this fraction of the values must differ from a fill value.
+FULL_SCALE = 100.0  # The value range maps to 0..FULL_SCALE, like CIELAB lightness.
+OVERSHOOT = 1.25  # Scaling is linear up to this many value ranges outside the value range.
+OCTAVE_WIDTH = 0.5  # Beyond OVERSHOOT, each doubling adds this many value ranges.
+N_FULL_OCTAVES = 8  # Further doublings add less and less, so that infinity is 18 ranges away.
+N_SHUFFLES = LANES.bit_length() - 1
+# X, Y and Z over the D65 white: green, plus these factors on red and blue minus green. A gray
+# then has no chroma at all.
+_XYZ = ((0.433953, 0.189828), (0.212671, 0.072169), (0.017758, 0.872765))
+
+
+@inline
+def _insert_sorted(lowest: FloatArray, value: float) -> None:
+    index = len(lowest) - 1
+    while index > 0 and lowest[index - 1] > value:
+        lowest[index] = lowest[index - 1]
+        index -= 1
+    lowest[index] = value
+
+
+@inline
+def _has_no_outliers(values: FloatArray, last: int, extremes: FloatArray) -> bool:
+    """Set `extremes`, and test a sufficient condition: both tails end close to them."""
+    low = high = values[0]
+    for i in range(len(values)):
+        low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
+    extremes[0], extremes[1] = low, high
+    near, n_low, n_high = (high - low) * (FENCE / (2 * FENCE + 1.01)), 0, 0
+    for i in range(len(values)):
+        n_low += values[i] <= low + near
+        n_high += values[i] >= high - near
+    return min(n_low, n_high) > last
+
+
+@inline
+def _exclude_outliers(
+    values: FloatArray, lowest: FloatArray, negated_highest: FloatArray, extremes: FloatArray
+) -> None:
+    """Set `extremes` from the two tails of `values`; the middle arguments are scratch buffers."""
+    disable_unrolling()
+    last = len(lowest) - 1
+    for i in range(last + 1):
+        lowest[i] = negated_highest[i] = np.inf
+    for i in range(len(values)):
+        if values[i] < lowest[last]:
+            _insert_sorted(lowest, values[i])
+        if -values[i] < negated_highest[last]:
+            _insert_sorted(negated_highest, -values[i])
+    margin = FENCE * (-negated_highest[last] - lowest[last])
+    for i in range(last, -1, -1):
+        if lowest[i] >= lowest[last] - margin:
+            extremes[0] = lowest[i]
+        if negated_highest[i] >= negated_highest[last] - margin:
+            extremes[1] = -negated_highest[i]
+
+
+@inline
+def _exclude_fill_value(values: FloatArray, extremes: FloatArray) -> None:
+    """Exclude from `extremes` a single value far from all others, such as a border of -9999."""
+    gap = (extremes[1] - extremes[0]) * (FENCE / (FENCE + 1))
+    for end in range(2):
+        fill, far, sign = extremes[end], extremes[1 - end], 1 - 2 * end
+        n_near = n_rest = 0
+        for i in range(len(values)):
+            n_near += ((values[i] - fill) * sign > 0) & ((values[i] - fill) * sign <= gap)
+            n_rest += (values[i] - fill) * sign > gap
+        nearest = far
+        for i in range(
+            len(values) if n_near == 0 and n_rest >= MIN_DATA_FRACTION * len(values) else 0
+        ):
+            if fill * sign < values[i] * sign < nearest * sign:
+                nearest = values[i]
+        if nearest != far:
+            extremes[end] = nearest
+            return
+
+
+@kernel
+def compute_robust_ranges(samples: FloatArray) -> FloatArray:
+    """Return the extremes of each row of `samples`, excluding outliers and a fill value."""
+    n_rows, n_values = samples.shape
+    last = int(TAIL_FRACTION * n_values)
+    ranges = np.empty((n_rows, 2))
+    tails = np.empty((2, last + 1))
+    for row in range(n_rows):
+        if not _has_no_outliers(samples[row], last, ranges[row]):
+            _exclude_outliers(samples[row], tails[0], tails[1], ranges[row])
+        _exclude_fill_value(samples[row], ranges[row])
+    return ranges
+
+
+@inline
+def _linearize_srgb(value: Vector) -> Vector:
+    """Invert the sRGB curve. The power law continues above 1, and the linear part below 0."""
+    base = value * (1 / 1.055) + 0.055 / 1.055
+    s = minimum(sqrt(base), 1.5)  # The polynomial is not monotone far above 1.
+    s_to_0_8 = (((-0.0931232 * s + 0.3355537) * s - 0.5508974) * s + 1.2648342) * s + 0.0435542
+    curve = base * base * s_to_0_8
+    return where(value > 0.04045, curve, value * (1 / 12.92))
+
+
+@inline
+def _apply_lab_curve(t: Vector) -> Vector:
+    """The cube root with a linear toe, from an estimate of its inverse and a cubic correction."""
+    inverse = from_bits(0x54A21D2A - to_ints(to_floats(float_bits(t)) * (1 / 3)))
+    guess = t * inverse * inverse
+    error = guess * inverse
+    correction = ((-0.4936715 * error + 2.0413279) * error - 3.2683275) * error + 2.7206649
+    return where(t > 0.008856, guess * correction, t * 7.787 + 16 / 116)
+
+
+@inline
+def _approximate_log(value: Vector) -> Vector:
+    """``log2(1 + value)``, interpolated linearly between powers of two: the float's bit pattern."""
+    return to_floats(float_bits(value + 1.0) - 0x3F800000) * 2.0**-23
+
+
+@inline
+def _normalize(value: Vector, low: float, gain: float) -> Vector:
+    """Map the value range to 0..1, and compress outliers monotonically. NaN stays NaN.
+
+    A logarithm keeps the contrast within bright objects, and a second one bounds hot pixels.
+    """
+    unit = (value - low) * gain
+    excess = maximum(unit - (1 + OVERSHOOT), -OVERSHOOT - unit)
+    is_outlier = excess > 0.0
+    if not to_bitmask(is_outlier):
+        return unit
+    octaves = _approximate_log(excess * (1 / OCTAVE_WIDTH))
+    tail = _approximate_log(octaves * (1 / N_FULL_OCTAVES)) * (N_FULL_OCTAVES * OCTAVE_WIDTH)
+    return where(is_outlier, where(unit > 0.0, tail + (1 + OVERSHOOT), -OVERSHOOT - tail), unit)
+
+
+@inline
+def _transpose(row: FloatArray, first: int, stride: int, tile: FloatArray) -> None:
+    """Set ``tile[0, c, i] = row[first + i * stride + c]``, by perfect shuffles."""
+    for i in range(LANES):
+        store(tile, (N_SHUFFLES & 1, i, 0), load(row, (first + i * stride,)))
+    for step in range(N_SHUFFLES, 0, -1):
+        source, target = step & 1, 1 - (step & 1)
+        for i in range(LANES // 2):
+            a, b = load(tile, (source, i, 0)), load(tile, (source, i + LANES // 2, 0))
+            store(tile, (target, 2 * i, 0), zip_low(a, b))
+            store(tile, (target, 2 * i + 1, 0), zip_high(a, b))
+
+
+@kernel
+def load_planes(
+    start: int,
+    stop: int,
+    uint8_rows: ImageArray,
+    uint16_rows: ImageArray,
+    float32_rows: ImageArray,
+    valid: MaskArray,
+    low: FloatArray,
+    gain: FloatArray,
+    to_lab: bool,
+    planes: Planes,
+) -> None:
+    """Fill the first channels of `planes` with ``(pixels - low) * gain``, as CIELAB or bands.
+
+    One of the three row arrays holds the pixels, (depth, height, width * bands). The others are
+    empty, as is `valid` if all pixels are valid, so that every input shares one compilation.
+    """
+    depth, _, _, pitch = planes.shape
+    n_bands = len(low)
+    n_values = uint8_rows.shape[2] + uint16_rows.shape[2] + float32_rows.shape[2]
+    width = n_values // n_bands
+    row = np.empty(pitch * n_bands, np.float32)
+    no_data_row = np.empty(pitch, np.float32)  # Added to each pixel: NaN on no-data, else 0.
+    tile = np.empty((2, LANES, LANES), np.float32)
+    for i in range(len(row)):
+        row[i] = 0
+    for x in range(0, pitch, LANES):
+        store(no_data_row, (x,), where(get_lane_indices() + x < width, 0.0, np.nan))
+    rgb, xyz = np.zeros((3, pitch), np.float32), np.zeros((3, pitch), np.float32)
+    # A lookup table for uint8 is faster than computing the sRGB curve.
+    table, uses_table = np.empty(256, np.float32), to_lab and uint8_rows.size > 0
+    for i in range(0, len(table) if uses_table else 0, LANES):
+        values = _normalize(to_floats(get_lane_indices() + i), low[0], gain[0])
+        store(table, (i,), _linearize_srgb(values))
+
+    for z in range(depth):
+        for y in range(start, stop):
+            for x in range(np.uintp(width if uses_table else 0)):
+                first = np.uintp(3) * x
+                rgb[0, x] = table[uint8_rows[z, y, first]]
+                rgb[1, x] = table[uint8_rows[z, y, first + np.uintp(1)]]
+                rgb[2, x] = table[uint8_rows[z, y, first + np.uintp(2)]]
+            for i in range(0 if uses_table else uint8_rows.shape[2]):
+                row[i] = uint8_rows[z, y, i]
+            for i in range(uint16_rows.shape[2]):
+                row[i] = uint16_rows[z, y, i]
+            for i in range(float32_rows.shape[2]):
+                row[i] = float32_rows[z, y, i]
+            for x in range(valid.shape[2]):
+                no_data_row[x] = np.float32(0) if valid[z, y, x] else np.float32(np.nan)
+            for i in range(0, n_values if to_lab and not uses_table else 0, LANES):
+                store(row, (i,), _linearize_srgb(_normalize(load(row, (i,)), low[0], gain[0])))
+            for x in range(0, width if to_lab and not uses_table else 0, LANES):
+                red, green, blue = unzip3(
+                    load(row, (3 * x,)),
+                    load(row, (3 * x + LANES,)),
+                    load(row, (3 * x + 2 * LANES,)),
+                )
+                store(rgb, (0, x), red)
+                store(rgb, (1, x), green)
+                store(rgb, (2, x), blue)
+            # Separate loops keep the dependency chains short enough to overlap.
+            for x in range(0, width if to_lab else 0, LANES):
+                green = load(rgb, (1, x))
+                red, blue = load(rgb, (0, x)) - green, load(rgb, (2, x)) - green
+                store(xyz, (0, x), green + red * _XYZ[0][0] + blue * _XYZ[0][1])
+                store(xyz, (1, x), green + red * _XYZ[1][0] + blue * _XYZ[1][1])
+                store(xyz, (2, x), green + red * _XYZ[2][0] + blue * _XYZ[2][1])
+            for c in range(3 if to_lab else 0):
+                for x in range(0, width, LANES):
+                    store(xyz, (c, x), _apply_lab_curve(load(xyz, (c, x))))
+            for x in range(0, width if to_lab else 0, LANES):
+                no_data, f_y = load(no_data_row, (x,)), load(xyz, (1, x))
+                store(planes, (z, y, 0, x), f_y * 116.0 - 16.0 + no_data)
+                store(planes, (z, y, 1, x), (load(xyz, (0, x)) - f_y) * 500.0 + no_data)
+                store(planes, (z, y, 2, x), (f_y - load(xyz, (2, x))) * 200.0 + no_data)
+            for x in range(pitch - LANES if to_lab else 0, pitch, LANES):
+                no_data = load(no_data_row, (x,))
+                if x >= width:
+                    for c in range(n_bands):
+                        store(planes, (z, y, c, x), no_data)
+                else:
+                    for c in range(n_bands):
+                        if n_bands > 1 and c % LANES == 0:
+                            _transpose(row, x * n_bands + c, n_bands, tile)
+                        values = load(tile, (0, c % LANES, 0)) if n_bands > 1 else load(row, (x,))
+                        scaled = _normalize(values, low[c], gain[c]) * FULL_SCALE
+                        store(planes, (z, y, c, x), scaled + no_data)

@@ -1,0 +1,156 @@
+"""Conversion of validated pixels to planes."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any, Literal
+
+import numpy as np
+
+from ..._io.images import Pixels
+from ..._utils.arrays import FloatArray, ImageArray, MaskArray
+from ..jit import run_parallel
+from ..layout import Planes, allocate_planes
+from .color import load_planes
+from .value_range import check_value_range, compute_value_range
+
+type ChannelRole = Literal["lightness", "chroma", "band", "contour", "texture", "custom"]
+
+LAB_ROLES: tuple[ChannelRole, ...] = ("lightness", "chroma", "chroma")
+
+
+def as_read_only(array: ImageArray, dtype: Any = None) -> Any:
+    """Return a contiguous read-only view or copy, so that kernels compile for one layout."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+_NATIVE = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
+_NO_ROWS = tuple(as_read_only(np.empty((0, 0, 0), dtype)) for dtype in _NATIVE)
+ALL_VALID = as_read_only(np.empty((0, 0, 0), bool))
+
+
+def is_rgb(pixels: Pixels, convert2lab: bool) -> bool:
+    return convert2lab and pixels.n_channels == 3
+
+
+def make_band_names(count: int) -> tuple[str, ...]:
+    return tuple(f"band_{i}" for i in range(count))
+
+
+def make_channel_names(n_channels: int, convert2lab: bool) -> tuple[str, ...]:
+    if convert2lab and n_channels in (1, 3):
+        return ("L", "a", "b")[:n_channels]
+    return make_band_names(n_channels)
+
+
+def make_channel_roles(n_channels: int, convert2lab: bool) -> tuple[ChannelRole, ...]:
+    if convert2lab and n_channels in (1, 3):
+        return LAB_ROLES[:n_channels]
+    return tuple("band" for _ in range(n_channels))
+
+
+def count_luminance_channels(roles: Sequence[ChannelRole]) -> int:
+    """Count the leading channels whose mean is the luminance."""
+    return max(1, sum(1 for _ in takewhile(lambda role: role == "band", roles)))
+
+
+def _compute_widths(ranges: FloatArray) -> FloatArray:
+    widths = ranges[..., 1] - ranges[..., 0]
+    return np.where(widths > 0, widths, 1.0)
+
+
+def fits_float32(ranges: FloatArray) -> MaskArray:
+    """Whether float32 resolves the ranges: a large offset loses precision or overflows."""
+    widths = _compute_widths(ranges)
+    return np.asarray((np.abs(ranges[..., 0]) < 64 * widths) & (widths > 1e-12) & (widths < 1e12))
+
+
+def as_native_rows(values: ImageArray) -> tuple[ImageArray, ...]:
+    """Return the uint8, uint16 and float32 rows of `load_planes` for (..., width, channels)."""
+    if values.dtype not in _NATIVE:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = values.astype(np.float32, order="C")
+    rows = as_read_only(values).reshape(*values.shape[:-2], -1)
+    return tuple(rows if rows.dtype == empty.dtype else empty for empty in _NO_ROWS)
+
+
+def compute_offset_and_gain(ranges: FloatArray, n_channels: int) -> FloatArray:
+    """Return the `low` and `gain` of `load_planes` for `ranges` (..., 1 or n_channels, 2)."""
+    both = np.empty((2, *ranges.shape[:-2], n_channels), np.float32)
+    both[0], both[1] = ranges[..., 0], 1 / _compute_widths(ranges)
+    return both
+
+
+def _load_values(
+    values: ImageArray,
+    valid: MaskArray | None,
+    ranges: FloatArray,
+    to_lab: bool = False,
+    n_extra_channels: int = 0,
+) -> Planes:
+    """Return the planes of `values` (depth, height, width, channels), scaled by `ranges`."""
+    if values.dtype.itemsize > 2 and not fits_float32(ranges).all():
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = (values - ranges[:, 0]) / _compute_widths(ranges)
+        ranges = np.array([[0.0, 1.0]])
+    depth, height, width, n_channels = values.shape
+    planes = allocate_planes(depth, height, width, n_channels + n_extra_channels)
+    valid = ALL_VALID if valid is None else as_read_only(valid)
+    low, gain = compute_offset_and_gain(ranges, n_channels)
+    run_parallel(load_planes, 0, height, *as_native_rows(values), valid, low, gain, to_lab, planes)
+    return planes
+
+
+class PixelLoader:
+    """Loads rows of an image as CIELAB, or as bands on a scale of 0 to 100."""
+
+    def __init__(self, pixels: Pixels, convert2lab: bool, value_range: Any) -> None:
+        self.pixels, self.to_lab = pixels, is_rgb(pixels, convert2lab)
+        if value_range is None:
+            self.ranges = compute_value_range(pixels, joint=self.to_lab)
+        else:
+            self.ranges = check_value_range(value_range, pixels.n_channels, joint=self.to_lab)
+
+    def __call__(self, rows: slice = slice(None), n_extra_channels: int = 0) -> Planes:
+        """Return the planes of `rows`, followed by `n_extra_channels` uninitialized ones."""
+        values, valid = self.pixels.values[:, rows], self.pixels.valid
+        valid = None if valid is None else valid[:, rows]
+        return _load_values(values, valid, self.ranges, self.to_lab, n_extra_channels)
+
+
+def load_raw_planes(pixels: Pixels) -> tuple[Planes, FloatArray, FloatArray]:
+    """Load the bands unscaled. In the input's units they are ``planes * units + offsets``."""
+    values = pixels.values
+    depth, height, width, n_channels = values.shape
+    offsets: FloatArray
+    units: FloatArray
+    offsets, units = np.zeros(n_channels), np.ones(n_channels)
+    planes = allocate_planes(depth, height, width, n_channels)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if values.dtype.itemsize > 2:
+            ranges = compute_value_range(pixels, joint=False)
+            if not fits_float32(ranges).all():
+                offsets, units = ranges[:, 0], _compute_widths(ranges)
+                values = (values - offsets) / units
+        planes[..., :width] = values.swapaxes(2, 3)
+    return planes, offsets, units
+
+
+def copy_channels(channels: Sequence[ImageArray], valid: MaskArray | None = None) -> Planes:
+    """Copy separate channels of one spatial shape into planes."""
+    depth, height, width = (1, *channels[0].shape)[-3:]
+    planes = allocate_planes(depth, height, width, len(channels))
+    planes[..., width:] = np.nan
+    for index, channel in enumerate(channels):
+        planes[:, :, index, :width] = channel
+        if valid is not None:
+            np.copyto(planes[:, :, index, :width], np.nan, where=~valid)
+    return planes
+
+
+def scale_channel(channel: ImageArray, low: float, high: float) -> FloatArray:
+    """Scale one channel like a band: `low`..`high` to 0..100, with outliers compressed."""
+    values = channel.reshape(*(1, *channel.shape)[-3:], 1)
+    planes = _load_values(values, None, np.array([[low, high]], np.float64))
+    return planes[:, :, 0, : channel.shape[-1]].reshape(channel.shape)

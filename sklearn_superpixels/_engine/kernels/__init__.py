@@ -1,1 +1,0 @@
-"""Compiled kernels. One whose first arguments are `start` and `stop` suits `run_parallel`."""

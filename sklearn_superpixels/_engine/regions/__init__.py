@@ -1,0 +1,1 @@
+"""Label maps and their regions: components, measurements, graphs, merges and borders."""

@@ -1,0 +1,292 @@
+"""The edges of a region adjacency graph: measuring them, and contracting them after merges.
+
+Parallel edges are summed in a hash table whose slots follow the higher region index. Regions are
+numbered in raster order, so the table is accessed almost sequentially.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.arrays import CountArray, FloatArray, IndexArray, LabelArray
+from ..jit import disable_unrolling, inline, kernel, stage
+from ..jit.lanes import COMPRESSIONS, permute
+from ..jit.vector import (
+    LANES,
+    Vector,
+    count_bits,
+    is_number,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    to_bitmask,
+    where,
+)
+from ..layout import FIRST_CHANNEL, Metric, PaddedLabels, Planes, Triple
+
+CHUNK = 1000  # Edges per chunk, a multiple of LANES.
+SIZE, CONTRAST = range(2)
+OUTER_WEIGHT = 0.75  # Of the step between the pixels behind the two that touch.
+MAX_STEP_RATIO = 5.0  # Bounds contrast by the inner step, since the outer may span another border.
+_BUCKET_SLOTS = 8  # The slots where the edges to one higher region start their search.
+
+
+class EdgeList(NamedTuple):
+    """Edges in partly filled chunks, so that threads can write them without coordination."""
+
+    pairs: LabelArray  # (n_chunks, 2, CHUNK): the two regions of each edge.
+    borders: FloatArray  # (n_chunks, 2, CHUNK): the SIZE of its border, and the CONTRAST summed.
+    counts: CountArray  # (n_chunks,): the edges in use.
+
+
+@stage
+def allocate_edges(n_chunks: int) -> EdgeList:
+    return EdgeList(
+        np.empty((n_chunks, 2, CHUNK), np.int32),
+        np.empty((n_chunks, 2, CHUNK), np.float32),
+        np.empty(n_chunks, np.int32),
+    )
+
+
+class _HashTable(NamedTuple):
+    keys: IndexArray  # uint64: the higher region and the lower one, or 0 in an empty slot.
+    sums: FloatArray  # The SIZE and CONTRAST of each slot.
+    used_slots: IndexArray  # In the order of insertion.
+
+
+@stage
+def _make_table(n_regions: int, capacity: int) -> _HashTable:
+    n_slots = max(n_regions * _BUCKET_SLOTS, capacity + capacity // 2 + 1)
+    return _HashTable(
+        np.zeros(n_slots, np.uint64),
+        np.zeros(2 * n_slots, np.float32),
+        np.empty(capacity + 1, np.int32),
+    )
+
+
+@inline
+def _add_edge(
+    table: _HashTable, n_edges: int, bucket: int, low: int, high: int, size: float, contrast: float
+) -> int:
+    """Add a border to a table of `n_edges`, searching from `bucket`. Returns the new count."""
+    keys, sums, used_slots = table
+    key = state = np.uint64(np.int64(high) << 32 | np.uint32(low))
+    slot = np.uint64(bucket * _BUCKET_SLOTS + (low & _BUCKET_SLOTS - 1))
+    stored = keys[slot]
+    # One comparison, which is rarely true: the slot is neither empty nor this edge's.
+    while min(stored, stored ^ key):
+        state = state * np.uint64(0x5851F42D4C957F2D) + np.uint64(1)
+        slot = (state >> np.uint64(32)) * np.uint64(len(keys)) >> np.uint64(32)
+        stored = keys[slot]
+    keys[slot], used_slots[np.uintp(n_edges)] = key, slot
+    sums[np.uint64(2) * slot] += size
+    sums[np.uint64(2) * slot + np.uint64(1)] += contrast
+    return n_edges + (stored == 0)
+
+
+@inline
+def _write_edges(table: _HashTable, n_edges: int, out: EdgeList, start: int, stop: int) -> None:
+    """Write the table's edges to a range of chunks."""
+    (keys, sums, used_slots), (pairs, borders, counts) = table, out
+    for chunk in range(np.uintp(start), np.uintp(stop)):
+        first = (np.int64(chunk) - start) * CHUNK
+        counts[chunk] = min(max(n_edges - first, 0), CHUNK)
+        for i in range(counts[chunk]):
+            slot = np.uint64(np.uint32(used_slots[np.uintp(first + i)]))
+            key, size = keys[slot], sums[np.uint64(2) * slot]
+            contrast = sums[np.uint64(2) * slot + np.uint64(1)]
+            pairs[chunk, 0, i], pairs[chunk, 1, i] = key, key >> np.uint64(32)
+            borders[chunk, SIZE, i], borders[chunk, CONTRAST, i] = size, contrast
+
+
+@kernel
+def compute_luminance(planes: Planes, metric: Metric, n_channels: int, out: FloatArray) -> None:
+    """Write the luminance, in units of `metric`, to `out` in the layout of padded labels."""
+    disable_unrolling()
+    depth, height, _, pitch = planes.shape
+    for z in range(depth):
+        for y in range(height):
+            store(out, (z, y + 1, 0), np.nan)
+            for c in range(n_channels):
+                gain = np.sqrt(metric[FIRST_CHANNEL + c] / np.float32(n_channels))
+                for x in range(0, pitch, LANES):
+                    total = load(out, (z, y + 1, LANES + x)) if c else splat(0.0)
+                    store(out, (z, y + 1, LANES + x), total + load(planes, (z, y, c, x)) * gain)
+
+
+@inline
+def _compute_contrast(inner: Vector, outer: Vector) -> Vector:
+    """Return the contrast of pixel faces from the luminance steps across and around them."""
+    step = inner + where(is_number(outer), outer, inner) * OUTER_WEIGHT
+    return minimum(maximum(step, 0.0 - step), maximum(inner, 0.0 - inner) * MAX_STEP_RATIO)
+
+
+@kernel
+def measure_borders(
+    padded_labels: PaddedLabels,
+    count: int,
+    luminance: FloatArray,
+    face_sizes: Triple,
+    edges: EdgeList,
+) -> int:
+    """Write the edges among `count` regions; return their number, or -1 if they may not fit."""
+    disable_unrolling()
+    depth, n_rows, pitch = padded_labels.shape
+    capacity, n_edges = len(edges.counts) * CHUNK, 0
+    table = _make_table(count, capacity)
+    lows, highs = np.empty(pitch, np.int32), np.empty(pitch, np.int32)
+    contrasts, columns = np.empty(pitch, np.float32), np.empty(pitch // LANES, np.int32)
+    for z in range(depth):
+        for row in range(1, n_rows - 1):
+            for axis in range(3):
+                dz, dy, dx = int(axis == 0), int(axis == 1), int(axis == 2)
+                if z < dz or row <= dy:
+                    continue
+                z0, row0 = max(z - 2 * dz, 0), max(row - 2 * dy, 1)
+                z3, row3 = min(z + dz, depth - 1), min(row + dy, n_rows - 2)
+                n_faces = n_vectors = 0
+                for column in range(LANES, pitch - LANES, LANES):
+                    b = load(padded_labels, (z - dz, row - dy, column - dx))
+                    columns[np.uintp(n_vectors)] = column
+                    n_vectors += to_bitmask(load(padded_labels, (z, row, column)) != b) != 0
+                for i in range(n_vectors):
+                    column = columns[i]
+                    a = load(padded_labels, (z, row, column))
+                    b = load(padded_labels, (z - dz, row - dy, column - dx))
+                    inner = load(luminance, (z, row, column))
+                    inner -= load(luminance, (z - dz, row - dy, column - dx))
+                    outer = load(luminance, (z3, row3, column + dx))
+                    outer -= load(luminance, (z0, row0, column - 2 * dx))
+                    faces = to_bitmask((a != b) & (minimum(a, b) >= 0))
+                    order = load(COMPRESSIONS, (faces, 0))
+                    store(lows, (n_faces,), permute(minimum(a, b), order))
+                    store(highs, (n_faces,), permute(maximum(a, b), order))
+                    store(contrasts, (n_faces,), permute(_compute_contrast(inner, outer), order))
+                    n_faces += count_bits(faces)
+                if n_edges + n_faces > capacity:
+                    return -1
+                size = np.float32(face_sizes[axis])
+                for i in range(n_faces):
+                    high, contrast = highs[i], size * contrasts[i]
+                    n_edges = _add_edge(table, n_edges, high, lows[i], high, size, contrast)
+    _write_edges(table, n_edges, edges, 0, len(edges.counts))
+    return n_edges
+
+
+class StripBoundary(NamedTuple):
+    """The first two and the last two rows of a strip, each (depth, 4, LANES + pitch)."""
+
+    components: LabelArray
+    labels: LabelArray
+    luminance: FloatArray
+
+
+@kernel
+def measure_seam(
+    above: StripBoundary,
+    below: StripBoundary,
+    offsets: tuple[int, int],
+    face_size: float,
+    edges: EdgeList,
+    links: LabelArray,
+) -> int:
+    """Connect two strips, whose components are numbered from `offsets`.
+
+    Each pixel face between different labels becomes one of `edges`, in half-filled chunks. Pairs of
+    components with one label are written to `links` (2, capacity); their number is returned.
+    """
+    disable_unrolling()
+    (depth, _, pitch), (pairs, borders, counts) = above.labels.shape, edges
+    chunk = n_links = 0
+    for z in range(depth):
+        for column in range(LANES, pitch - LANES, LANES):
+            a, b = load(above.components, (z, 3, column)), load(below.components, (z, 0, column))
+            touches = minimum(a, b) >= 0
+            is_same = load(above.labels, (z, 3, column)) == load(below.labels, (z, 0, column))
+            begins = a != load(above.components, (z, 3, column - 1))
+            begins |= b != load(below.components, (z, 0, column - 1))
+            order = load(COMPRESSIONS, (to_bitmask(touches & is_same & begins), 0))
+            store(links, (0, n_links), permute(a + offsets[0], order))
+            store(links, (1, n_links), permute(b + offsets[1], order))
+            n_links += count_bits(to_bitmask(touches & is_same & begins))
+
+            inner = load(below.luminance, (z, 0, column)) - load(above.luminance, (z, 3, column))
+            outer = load(below.luminance, (z, 1, column)) - load(above.luminance, (z, 2, column))
+            chunk += counts[chunk] >= CHUNK // 2
+            order, i = load(COMPRESSIONS, (to_bitmask(touches & ~is_same), 0)), counts[chunk]
+            store(pairs, (chunk, 0, i), permute(a + offsets[0], order))
+            store(pairs, (chunk, 1, i), permute(b + offsets[1], order))
+            store(borders, (chunk, SIZE, i), face_size)
+            contrasts = _compute_contrast(inner, outer) * face_size
+            store(borders, (chunk, CONTRAST, i), permute(contrasts, order))
+            counts[chunk] += count_bits(to_bitmask(touches & ~is_same))
+    return n_links
+
+
+@kernel
+def relabel_edges(
+    start: int, stop: int, label_mapping: LabelArray, edges: EdgeList, spans: LabelArray
+) -> None:
+    """Apply `label_mapping` to some chunks in place, lower region first, and drop the loops.
+
+    `spans` gets the minimum of the higher regions of each chunk, then their maximum.
+    """
+    disable_unrolling()
+    pairs, borders, counts = edges
+    for chunk in range(np.uintp(start), np.uintp(stop)):
+        count, first, last = np.uintp(0), np.int32(len(label_mapping)), np.int32(-1)
+        for i in range(counts[chunk]):
+            a = label_mapping[np.uint32(pairs[chunk, 0, i])]
+            b = label_mapping[np.uint32(pairs[chunk, 1, i])]
+            high = max(a, b)
+            pairs[chunk, 0, count], pairs[chunk, 1, count] = min(a, b), high
+            borders[chunk, SIZE, count] = borders[chunk, SIZE, i]
+            borders[chunk, CONTRAST, count] = borders[chunk, CONTRAST, i]
+            count, first, last = count + np.uintp(a != b), min(first, high), max(last, high)
+        counts[chunk], spans[np.uintp(2) * chunk] = count, first
+        spans[np.uintp(2) * chunk + np.uintp(1)] = last
+
+
+@kernel
+def reserve_chunks(counts: CountArray, spans: LabelArray, block_size: int, out: LabelArray) -> None:
+    """Write the first chunk for each block of `block_size` regions to `out`, then the total."""
+    disable_unrolling()
+    for block in range(len(out)):
+        out[block] = 0
+    for chunk in range(len(counts)):
+        for block in range(spans[2 * chunk] // block_size, spans[2 * chunk + 1] // block_size + 1):
+            out[block + 1] += counts[chunk]
+    for block in range(1, len(out)):
+        out[block] = out[block - 1] + out[block] // CHUNK + 1
+
+
+@kernel
+def sum_parallel_edges(
+    start: int,
+    stop: int,
+    block_size: int,
+    edges: EdgeList,
+    spans: LabelArray,
+    first_chunks: LabelArray,
+    out: EdgeList,
+) -> None:
+    """Write the distinct edges whose higher region lies in some blocks to their chunks of `out`."""
+    disable_unrolling()
+    pairs, borders, counts = edges
+    for block in range(start, stop):
+        first, capacity, n_edges = block * block_size, 0, 0
+        for chunk in range(len(counts)):
+            capacity += counts[chunk] * (
+                spans[2 * chunk] < first + block_size and spans[2 * chunk + 1] >= first
+            )
+        table = _make_table(block_size, capacity)
+        for chunk in range(len(counts)):
+            if spans[2 * chunk] < first + block_size and spans[2 * chunk + 1] >= first:
+                for i in range(counts[chunk]):
+                    low, high = pairs[chunk, 0, i], pairs[chunk, 1, i]
+                    if np.uint64(high - first) < np.uint64(block_size):
+                        size, contrast = borders[chunk, SIZE, i], borders[chunk, CONTRAST, i]
+                        n_edges = _add_edge(table, n_edges, high - first, low, high, size, contrast)
+        _write_edges(table, n_edges, out, first_chunks[block], first_chunks[block + 1])

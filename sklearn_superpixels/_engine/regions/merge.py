@@ -1,0 +1,242 @@
+"""One iteration of region merging: the cost of each edge, and the choice of merges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.arrays import FloatArray, IndexArray, LabelArray
+from ..jit import disable_unrolling, inline, kernel
+from ..jit.lanes import gather_quads
+from ..jit.vector import (
+    LANES,
+    Vector,
+    float_bits,
+    from_bits,
+    get_lane_indices,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    to_floats,
+    to_ints,
+    where,
+)
+from ..layout import AREA, FIRST_CHANNEL, Metric, RegionTable
+from .edges import CONTRAST, SIZE, EdgeList
+from .tables import compute_distance, get_weights
+
+FREE, SURVIVOR, ABSORBED = range(3)
+N_AREA_BINS = 256  # Eight for each doubling of the area.
+MAX_COST_BINS = 4096
+_NO_CANDIDATE = (1 << 63) - 1
+
+
+class MergeCost(NamedTuple):
+    """The cost of merging regions with areas a <= b, as the exponents of a product.
+
+    ``a^small_area_power * b^large_area_power * distance^distance_power * contrast^contrast_power *
+    lightness^lightness_power * size^border_power * 2^(enclosure_gain * enclosure)``
+
+    Distance is between the means, contrast is the mean step across the border, lightness is that
+    of the darker region, size is that of the border, and enclosure is ``size / a^side_power``.
+    Each floor is added to its quantity.
+    The defaults were chosen on BSDS500's training images.
+    """
+
+    small_area_power: float = 0.92
+    large_area_power: float = 0.71
+    distance_power: float = 0.78
+    contrast_power: float = 0.76
+    lightness_power: float = -0.85
+    border_power: float = -0.48
+    enclosure_gain: float = -0.6
+    side_power: float = 0.5  # Converts an area to the size of one side.
+    max_enclosure: float = 3.0  # A thin line would otherwise merge at no cost.
+    spatial_gain: float = 0.08  # The factor on the spatial term of the distance.
+    lightness_discount: float = 0.4  # The fraction of the lightness term that is left out of it.
+    distance_floor: float = 0.1
+    contrast_floor: float = 0.5
+    lightness_floor: float = 5.0
+    fragment_area: float = 0.1  # As a fraction of the mean segment area,
+    max_fragment_area: float = 24.0  # and at most this many pixels or blocks.
+    fragment_power: float = 1.0  # Added to the power of a below that area.
+
+
+WARD_COST = MergeCost()
+DISTANCE_COST = MergeCost._make([0.0] * len(WARD_COST))._replace(
+    distance_power=1.0, spatial_gain=1.0
+)
+
+
+@inline
+def _log2(value: Vector) -> Vector:
+    """Approximate the logarithm, linearly between powers of two."""
+    return to_floats(float_bits(value) - 0x3F800000) * 2.0**-23
+
+
+@inline
+def _exp2(exponent: Vector) -> Vector:
+    """Invert `_log2`, within the finite positive floats."""
+    return from_bits(to_ints((minimum(maximum(exponent, -120.0), 120.0) + 127.0) * 2.0**23))
+
+
+@inline
+def _gather_means(sums: RegionTable, quad: int, rows: Vector, areas: Vector) -> tuple[Vector, ...]:
+    (a, b, c, d), scale = gather_quads(sums, quad, rows), 1.0 / areas
+    return a * scale, b * scale, c * scale, d * scale
+
+
+@kernel
+def compute_merge_costs(
+    start: int,
+    stop: int,
+    sums: RegionTable,
+    metric: Metric,
+    cost: MergeCost,
+    mean_area: float,
+    edges: EdgeList,
+    costs: FloatArray,
+) -> None:
+    """Write the `cost` of the edges in some chunks to `costs`, and put the smaller region first."""
+    disable_unrolling()
+    pairs, borders, counts = edges
+    log_fragment_area = _log2(splat(min(cost.fragment_area * mean_area, cost.max_fragment_area)))
+    for chunk in range(start, stop):
+        for i in range(0, counts[chunk], LANES):
+            in_use = get_lane_indices() < counts[chunk] - i
+            a = where(in_use, load(pairs, (chunk, 0, i)), 0)
+            b = where(in_use, load(pairs, (chunk, 1, i)), 0)
+            area_a, area_b = gather_quads(sums, 0, a)[AREA], gather_quads(sums, 0, b)[AREA]
+            store(pairs, (chunk, 0, i), where(area_a < area_b, a, b))
+            store(pairs, (chunk, 1, i), where(area_a < area_b, b, a))
+            means_a, means_b = _gather_means(sums, 0, a, area_a), _gather_means(sums, 0, b, area_b)
+            spatial = compute_distance(means_a, means_b, get_weights(metric, 0))
+            distance = splat(0.0)
+            for quad in range(len(sums) - 1, 0, -1):  # Ends with the lightness in `means`.
+                means_a = _gather_means(sums, quad, a, area_a)
+                means_b = _gather_means(sums, quad, b, area_b)
+                distance += compute_distance(means_a, means_b, get_weights(metric, quad))
+            step = means_a[0] - means_b[0]
+            distance -= step * step * metric[FIRST_CHANNEL] * cost.lightness_discount
+            distance = maximum(distance, 0.0) + spatial * cost.spatial_gain + cost.distance_floor
+            lightness = maximum(minimum(means_a[0], means_b[0]), 0.0) + cost.lightness_floor
+
+            size = where(in_use, load(borders, (chunk, SIZE, i)), 1.0)
+            contrast = where(in_use, load(borders, (chunk, CONTRAST, i)), 1.0) / size
+            log_small, log_size = _log2(minimum(area_a, area_b)), _log2(size)
+            enclosure = _exp2(log_size - log_small * cost.side_power)
+            log_cost = (
+                log_small * cost.small_area_power
+                + minimum(log_small - log_fragment_area, 0.0) * cost.fragment_power
+                + _log2(maximum(area_a, area_b)) * cost.large_area_power
+                + _log2(distance) * cost.distance_power
+                + _log2(contrast + cost.contrast_floor) * cost.contrast_power
+                + _log2(lightness) * cost.lightness_power
+                + log_size * cost.border_power
+                + minimum(enclosure, cost.max_enclosure) * cost.enclosure_gain
+            )
+            store(costs, (chunk, 0, i), _exp2(log_cost))
+
+
+@kernel
+def select_merges(
+    sums: RegionTable,
+    edges: EdgeList,
+    costs: FloatArray,
+    quota: int,
+    min_area: float,
+    reserved_area: float,
+    scratch: tuple[IndexArray, LabelArray],
+    merges: LabelArray,
+    merge_costs: FloatArray,
+    label_mapping: LabelArray,
+) -> int:
+    """Choose up to ``len(merge_costs)`` merges among `quota` candidates; return their number.
+
+    Each region is a candidate to join its cheapest larger neighbor. Regions below `min_area` come
+    first, smallest first, and the others follow by cost. No region both absorbs and is absorbed;
+    for each candidate below `reserved_area` that this rule skips, one merge is left unused.
+    `merges` gets each absorbed region and its target, `merge_costs` their cost, and
+    `label_mapping` the new index of every region.
+    """
+    count, (pairs, _, counts) = len(label_mapping), edges
+    candidates = scratch[0]  # The bits of a cost, which sort like it, and a target.
+    bins, queue, states = scratch[1][0], scratch[1][1], scratch[1][2]
+    for k in range(count):
+        candidates[k], states[k] = _NO_CANDIDATE, FREE
+    lowest, highest = 1 << 31, 0
+    for chunk in range(len(counts)):
+        for i in range(counts[chunk]):
+            bits = np.int64(np.float32(costs[chunk, 0, i]).view(np.int32))
+            small = np.uint32(pairs[chunk, 0, i])
+            candidates[small] = min(candidates[small], bits << 32 | pairs[chunk, 1, i])
+            lowest, highest = min(lowest, bits), max(highest, bits)
+
+    # A counting sort by the bits of a float, which rise like its logarithm: first bins by area,
+    # then bins by cost, and one for the regions without a candidate.
+    n_bins = min(count, MAX_COST_BINS) + 2 * N_AREA_BINS
+    scale = ((n_bins - N_AREA_BINS) << 32) // max(highest - lowest + 1, 1)
+    bin_starts = np.zeros(n_bins + 2, np.int32)
+    for k in range(count):
+        index = N_AREA_BINS + (((candidates[k] >> 32) - lowest) * scale >> 32)
+        if sums[0, k, AREA] < min_area:
+            index = (np.float32(sums[0, k, AREA]).view(np.int32) >> 20) - (127 << 3)
+        bins[k] = index if candidates[k] != _NO_CANDIDATE else n_bins
+        bin_starts[np.uintp(bins[k] + 1)] += 1
+    for index in range(n_bins):
+        bin_starts[index + 1] += bin_starts[index]
+    n_candidates = int(bin_starts[n_bins])
+    for k in range(count):
+        index = np.uint32(bins[k])
+        queue[np.uint32(bin_starts[index])] = k
+        bin_starts[index] += 1
+
+    n_merges, limit = 0, len(merge_costs)
+    for i in range(min(quota, n_candidates)):
+        if n_merges >= limit:
+            break
+        small = np.uint32(queue[i])
+        large = np.uint32(candidates[small])
+        merges[np.uintp(2 * n_merges)], merges[np.uintp(2 * n_merges + 1)] = small, large
+        merge_costs[np.uintp(n_merges)] = np.int32(candidates[small] >> 32).view(np.float32)
+        is_accepted = (states[small] | states[large] & ABSORBED) == FREE
+        states[small] |= ABSORBED * is_accepted
+        states[large] |= SURVIVOR * is_accepted
+        n_merges += is_accepted
+        limit -= (not is_accepted) & (sums[0, small, AREA] < reserved_area)
+
+    n_survivors = 0
+    for k in range(count):
+        label_mapping[k] = n_survivors
+        n_survivors += states[k] != ABSORBED
+    for i in range(n_merges):
+        label_mapping[np.uint32(merges[2 * i])] = label_mapping[np.uint32(merges[2 * i + 1])]
+    return n_merges
+
+
+@kernel
+def compute_label_mapping(merges: LabelArray, count: int) -> tuple[LabelArray, IndexArray]:
+    """Return each region's consecutive label after `merges`, and the surviving regions."""
+    disable_unrolling()
+    label_mapping, survivors = np.empty(count, np.int32), np.empty(count - len(merges), np.int32)
+    for k in range(count):
+        label_mapping[k] = 0
+    for i in range(len(merges)):
+        label_mapping[merges[i, 0]] = -1
+    number = 0
+    for k in range(count):
+        if label_mapping[k] == 0:
+            label_mapping[k], survivors[number] = number, k
+            number += 1
+    for i in range(len(merges) - 1, -1, -1):
+        label_mapping[merges[i, 0]] = label_mapping[merges[i, 1]]
+    return label_mapping, survivors
+
+
+@kernel
+def compose_mappings(start: int, stop: int, label_mapping: LabelArray, labels: LabelArray) -> None:
+    """Replace a range of `labels` with their entries in `label_mapping`."""
+    disable_unrolling()
+    for k in range(np.uintp(start), np.uintp(stop)):
+        labels[k] = label_mapping[np.uint32(labels[k])]

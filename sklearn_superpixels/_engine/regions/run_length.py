@@ -1,0 +1,221 @@
+"""Run-length encoded label maps, and the measurements of their regions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+lazy from scipy import sparse
+
+from ..._io.images import Pixels
+from ..._utils.arrays import CountArray, FloatArray, IndexArray, LabelArray, MaskArray
+from ..filters.features import allocate_planes_like
+from ..filters.loading import load_raw_planes
+from ..filters.planes import FeaturePlanes
+from ..jit.vector import LANES
+from ..layout import (
+    Edges,
+    PaddedLabels,
+    Runs,
+    allocate_padded_labels,
+    pad_labels,
+    round_up_to_lanes,
+    unpad_labels,
+)
+from .adjacency import label_components
+from .graphs import compress_graph, contract_graph
+from .pairs import sum_border_contrast
+from .runs import find_contacts, find_runs, paint_runs
+from .statistics import (
+    are_ids_dense,
+    compute_channel_statistics,
+    compute_histograms,
+    compute_perimeter_corrections,
+    compute_shape_moments,
+)
+from .texture import N_FILTERS, filter_oriented_texture
+
+
+class ShapeMoments(NamedTuple):
+    """The geometry of each region, along (z, y, x); z is 0 in a 2-D image."""
+
+    sums: FloatArray  # (count, 4, 4): the sum of p p' for p = (1, z, y, x) relative to the origin.
+    origins: IndexArray  # (count, 3): the first pixel in raster order.
+    boxes: IndexArray  # (count, 2, 3): the start and the stop of the bounding box.
+
+
+class RegionEdges(NamedTuple):
+    """The edges of a region adjacency graph."""
+
+    pairs: Edges  # (n_edges, 2), the lower label first.
+    border_sizes: FloatArray  # (n_edges,): the length or area of the common border.
+
+
+class ChannelStatistics(NamedTuple):
+    """Arrays of shape (count, n_channels). The extremes are undefined unless requested."""
+
+    mean: FloatArray
+    variance: FloatArray
+    minimum: FloatArray
+    maximum: FloatArray
+
+
+def make_adjacency_matrix(pairs: Edges, sizes: FloatArray, count: int) -> sparse.csr_array:
+    """Return the symmetric matrix of a graph with `count` nodes and edge weights `sizes`."""
+    return sparse.csr_array(compress_graph(pairs, sizes, count), (count, count))
+
+
+def intersect_labels(first: LabelArray, second: LabelArray) -> tuple[LabelArray, int]:
+    """Label the connected areas in which both maps are constant; -1 where `first` is negative."""
+    is_start = np.ones(first.shape, bool)
+    is_start[..., 1:] = (first[..., 1:] != first[..., :-1]) | (second[..., 1:] != second[..., :-1])
+    starts = np.flatnonzero(is_start)
+    first_ids, second_ids = first.reshape(-1)[starts], second.reshape(-1)[starts]
+    _, ids = np.unique(first_ids.astype(np.int64) << 32 | second_ids + 1, return_inverse=True)
+    ids = np.where(first_ids < 0, -1, ids).astype(np.int32)
+    labels = ids.repeat(np.diff(starts, append=first.size)).reshape(first.shape)
+    components, count = label_components(pad_labels(labels))
+    return unpad_labels(components, first.shape), count
+
+
+def compute_component_sizes(mask: MaskArray) -> CountArray:
+    """Return the pixel count of each face-connected component of `mask`, in raster order."""
+    components, count = label_components(pad_labels(mask.view(np.int8) - np.int8(1)))
+    runs = Runs(*find_runs(components))
+    lengths = np.diff(runs.stops, prepend=0)
+    lengths[runs.row_starts[:-1]] = runs.stops[runs.row_starts[:-1]]
+    return np.bincount(runs.ids + 1, lengths, count + 1)[1:].astype(np.int64)
+
+
+class RunLengthLabels:
+    """The labels 0..count-1, with -1 for no-data. Measurements without arguments are cached.
+
+    Borders are measured in the units of `spacing`, the pixel size along each axis. If `count` is
+    None, the labels are arbitrary, and region i is the one with label ``original_labels[i]``.
+    """
+
+    def __init__(
+        self, labels: IndexArray, count: int | None, spacing: Sequence[float] | None = None
+    ) -> None:
+        self.shape = labels.shape
+        self.spacing = (1.0,) * labels.ndim if spacing is None else tuple(map(float, spacing))
+        z, y, x = (1.0, *self.spacing)[-3:]
+        self._face_sizes = (y * x, z * x, z * y)
+        self.runs = Runs(*find_runs(pad_labels(labels)))
+        if count is None:
+            values, ranks = np.unique(np.maximum(self.runs.ids, -1), return_inverse=True)
+            self.original_labels = values[1:]  # The lowest is -1, which ends each row.
+            self.runs = self.runs._replace(ids=(ranks - 1).astype(np.int32))
+        self.n_regions = len(self.original_labels) if count is None else count
+        if not are_ids_dense(self.runs.ids, self.n_regions):
+            raise ValueError(
+                f"labels must contain exactly 0..{self.n_regions - 1} and optionally -1; "
+                "call Segmentation.from_labels on edited labels."
+            )
+
+    @cached_property
+    def moments(self) -> ShapeMoments:
+        return ShapeMoments(*compute_shape_moments(self.shape[-2], self.runs, self.n_regions))
+
+    @property
+    def areas(self) -> FloatArray:
+        """The pixel count of each region."""
+        return self.moments.sums[:, 0, 0]
+
+    @property
+    def centers(self) -> FloatArray:
+        """The mean position of each region, (n_regions, ndim)."""
+        sums, origins, _ = self.moments
+        return np.asarray(origins + sums[:, 0, 1:] / sums[:, 0, :1])[:, -len(self.shape) :]
+
+    @property
+    def adjacency(self) -> sparse.csr_array:
+        """The symmetric matrix of border sizes."""
+        return make_adjacency_matrix(*self.edges, self.n_regions)
+
+    @cached_property
+    def _contacts(self) -> tuple[Edges, FloatArray]:
+        return find_contacts(
+            self.runs.row_starts, self.runs.stops, self.shape[-2], self._face_sizes
+        )
+
+    @cached_property
+    def _contraction(self) -> tuple[Edges, FloatArray, IndexArray]:
+        return contract_graph(*self._contacts, self.runs.ids)
+
+    @property
+    def edges(self) -> RegionEdges:
+        return RegionEdges(*self._contraction[:2])
+
+    @cached_property
+    def perimeters(self) -> FloatArray:
+        """The size of each outline, including borders with no-data and the image edge."""
+        across_z, across_y, across_x = self._face_sizes
+        across_rows = across_y + (across_z if len(self.shape) == 3 else 0)
+        corrections = compute_perimeter_corrections(
+            self.runs.ids, *self._contacts, self.n_regions, across_x
+        )
+        return np.asarray(2 * (self.areas * across_rows + corrections))
+
+    def decode_padded(self) -> PaddedLabels:
+        depth, height, width = (1, *self.shape)[-3:]
+        padded_labels = allocate_padded_labels(depth, height, round_up_to_lanes(width) + LANES)
+        paint_runs(0, height, *self.runs, np.arange(self.n_regions, dtype=np.int32), padded_labels)
+        return padded_labels
+
+    def decode(self) -> LabelArray:
+        """Return the region index of each pixel; -1 on no-data."""
+        return unpad_labels(self.decode_padded(), self.shape)
+
+    def compute_statistics(
+        self, planes: FeaturePlanes, extremes: bool = False
+    ) -> ChannelStatistics:
+        """Return the mean, the variance and, if `extremes`, the extremes of each channel."""
+        return ChannelStatistics(
+            *compute_channel_statistics(planes.data, extremes, self.runs, self.n_regions)
+        )
+
+    def compute_band_statistics(self, pixels: Pixels, extremes: bool = False) -> ChannelStatistics:
+        """Return the statistics of each band, in the units of `pixels`."""
+        planes, offsets, units = load_raw_planes(pixels)
+        table = compute_channel_statistics(planes, extremes, self.runs, self.n_regions)
+        table[[0, 2, 3]] = table[[0, 2, 3]] * units + offsets
+        table[1] *= units**2
+        return ChannelStatistics(*table)
+
+    def compute_histograms(self, planes: FeaturePlanes, thresholds: FloatArray) -> FloatArray:
+        """Return the fraction of each region in each bin, (count, n_channels, n_bins).
+
+        `thresholds` (n_channels, n_bins - 1) separate the bins; the outer bins are unbounded.
+        """
+        return compute_histograms(
+            planes.data, thresholds.astype(np.float32), self.runs, self.n_regions
+        )
+
+    def compute_texture_responses(
+        self, planes: FeaturePlanes, n_luminance_channels: int, n_scales: int
+    ) -> FloatArray:
+        """Return the mean response to each oriented filter, (count, n_scales * N_FILTERS)."""
+        if n_luminance_channels > 1:
+            planes = planes.average_channels(n_luminance_channels)
+        source, sums = planes.data, np.zeros((n_scales, self.n_regions, N_FILTERS))
+        buffers = [allocate_planes_like(source, 1) for _ in range(min(n_scales, 2))]
+        for scale in range(n_scales):
+            filter_oriented_texture(source, 2**scale, self.runs, sums[scale], buffers[scale % 2])
+            source = buffers[scale % 2]
+        return np.asarray(np.hstack(list(sums)) / self.areas[:, None])
+
+    def compute_border_contrast(
+        self, planes: FeaturePlanes, n_luminance_channels: int, gap: int
+    ) -> FloatArray:
+        """Return the mean luminance and color difference across each edge, (2, n_edges).
+
+        Differences are taken between the pixels `gap` beyond those that touch.
+        """
+        _, sizes, edge_indices = self._contraction
+        sums = np.zeros((len(sizes), 2))
+        sum_border_contrast(
+            planes.data, n_luminance_channels, gap, self.shape[-1], self.runs,
+            *self._contacts, edge_indices, sums,
+        )  # fmt: skip
+        return np.asarray(sums.T / sizes)

@@ -1,0 +1,1 @@
+"""From an image to its segments: settings, clustering, and the two routes through the stages."""

@@ -1,0 +1,157 @@
+"""The feature weights of the CAS paper, and the metric that they give."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.arrays import FloatArray
+from ..jit import disable_unrolling, kernel
+from ..jit.vector import (
+    LANES,
+    is_number,
+    load,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    splat,
+    where,
+)
+from ..layout import FIRST_CHANNEL, Metric, Planes, Triple
+
+# Added to each within-cluster variance. Without it, Eq. 21 gives a nearly constant channel,
+# such as the chroma of a gray JPEG, a very large weight.
+VARIANCE_FLOOR = 0.05
+# Where luminance varies less than this within clusters, its variation is likely noise, and position
+# and smoothness count up to 8 times as much.
+FAINT_VARIANCE = 2.0
+VARIANCE_OFFSET = FAINT_VARIANCE / 7 - VARIANCE_FLOOR
+NOISE_ROWS = 16
+MIN_RANGE = 1e-3  # A smaller range is rounding error.
+
+
+class MetricOptions(NamedTuple):
+    gains: FloatArray  # The constant factor on each channel, then that on position.
+    beta: float
+    normalize: bool
+    reference_channel_count: int
+    n_sharp_channels: int
+    n_luminance_channels: int
+    damps_noise: bool
+
+
+@kernel
+def find_row_extremes(start: int, stop: int, planes: Planes, extremes: FloatArray) -> None:
+    """Write the minimum and maximum of each channel in each row to (height, channels, 2)."""
+    depth, _, n_channels, pitch = planes.shape
+    disable_unrolling()
+    for y in range(start, stop):
+        for c in range(n_channels):
+            low, high = splat(np.inf), splat(-np.inf)
+            for z in range(depth):
+                for x in range(0, pitch - LANES, LANES):
+                    values = load(planes, (z, y, c, x))
+                    low, high = minimum(values, low), maximum(values, high)
+            extremes[y, c, 0], extremes[y, c, 1] = reduce_min(low), reduce_max(high)
+
+
+@kernel
+def combine_extremes(extremes: FloatArray, ranges: FloatArray) -> None:
+    """Write the R of Eq. 14 for each channel: its maximum minus its minimum."""
+    disable_unrolling()
+    for c in range(extremes.shape[1]):
+        low, high = np.inf, -np.inf
+        for y in range(len(extremes)):
+            low = extremes[y, c, 0] if extremes[y, c, 0] < low else low
+            high = extremes[y, c, 1] if extremes[y, c, 1] > high else high
+        ranges[c] = high - low if high - low > MIN_RANGE else 0.0
+
+
+@kernel
+def update_metric(
+    options: MetricOptions,
+    spacing: Triple,
+    ranges: FloatArray,
+    variances: FloatArray,
+    adapt_weights: bool,
+    weights: FloatArray,
+    metric: Metric,
+) -> None:
+    """Write the factors of Eq. 12 to `metric`; if `adapt_weights`, first update `weights` (Eq. 21).
+
+    `ranges` and `weights` have an entry per channel, then one for position. `variances` has the
+    layout of a metric. The metric's unit is the mean distance of a pixel to its cluster over the
+    sharp channels, so penalties and thresholds do not depend on contrast.
+    """
+    disable_unrolling()
+    n, beta = len(weights) - 1, options.beta
+    spatial_variance = 0.0
+    for axis in range(3):
+        spatial_variance += variances[axis] * spacing[axis] * spacing[axis]
+    max_weight, total, n_varying = 0.0, 0.0, 0
+    for c in range(n + 1):
+        if adapt_weights:  # Logarithms avoid overflow when beta is near 1.
+            variance = (
+                variances[FIRST_CHANNEL + c] if c < n else spatial_variance
+            ) + VARIANCE_FLOOR
+            weights[c] = np.log(ranges[c] * ranges[c] / variance) / (beta - 1)
+        max_weight = weights[c] if weights[c] > max_weight or c == 0 else max_weight
+        n_varying += c < n and ranges[c] > 0
+    for c in range(n + 1 if adapt_weights else 0):
+        weights[c] = np.exp(weights[c] - max_weight)
+        total += weights[c]
+    for c in range(n + 1 if adapt_weights else 0):
+        weights[c] /= total
+    max_weight = 1 / total if adapt_weights else max_weight
+
+    factors, largest, unit = np.empty(n + 1), 1e-300, 0.0
+    for c in range(n + 1):
+        factors[c] = options.gains[c] * (weights[c] / max_weight) ** beta
+        if options.normalize:
+            factors[c] = factors[c] / (ranges[c] * ranges[c]) if ranges[c] > 0 else 0.0
+        if c == n and n_varying > options.reference_channel_count:
+            factors[c] *= n_varying / options.reference_channel_count
+        if c < options.n_sharp_channels:
+            unit += factors[c] * (variances[FIRST_CHANNEL + c] + VARIANCE_FLOOR)
+        largest = factors[c] if factors[c] > largest else largest
+    luminance_variance = VARIANCE_FLOOR
+    for c in range(options.n_luminance_channels):
+        luminance_variance += variances[FIRST_CHANNEL + c] / options.n_luminance_channels
+    noise_gain = 1 + options.damps_noise * FAINT_VARIANCE / (luminance_variance + VARIANCE_OFFSET)
+    factors[n] *= noise_gain
+    unit = unit * noise_gain + 1e-12 * largest
+    for i in range(len(metric)):
+        factor = factors[n] * spacing[i] * spacing[i] if i < 3 else 0.0
+        if 0 <= i - FIRST_CHANNEL < n:
+            factor = factors[i - FIRST_CHANNEL]
+        metric[i] = factor / unit if factor > 1e-20 * unit else 0.0  # Denormals would be slow.
+
+
+@kernel
+def damp_noisy_channels(planes: Planes, metric: Metric, n_luminance_channels: int) -> Metric:
+    """Return `metric` with lower factors on channels that have more pixel noise than luminance.
+
+    Pooling hides noise from the weights. It is estimated from steps along some rows of `planes`.
+    """
+    disable_unrolling()
+    depth, height, n_channels, pitch = planes.shape
+    n_channels, n_rows = min(n_channels, len(metric) - FIRST_CHANNEL), depth * height
+    damped, reference = np.empty(len(metric), np.float32), 0.0
+    for i in range(len(metric)):
+        damped[i] = metric[i]
+    for c in range(n_channels):
+        sums = counts = splat(0.0)
+        for row in range(0, n_rows, n_rows // NOISE_ROWS + 1):
+            for x in range(0, pitch - LANES, LANES):
+                step = load(planes, (row // height, row % height, c, x))
+                step -= load(planes, (row // height, row % height, c, x + 1))
+                sums += maximum(step * step, 0.0)
+                counts += where(is_number(step), 1.0, 0.0)
+        variance = reduce_sum(sums) / (2 * reduce_sum(counts) + 1)
+        noise = 1 + n_channels * metric[FIRST_CHANNEL + c] * variance
+        if c < n_luminance_channels:
+            reference += noise / n_luminance_channels
+        elif noise > reference:
+            damped[FIRST_CHANNEL + c] *= reference / noise
+    return damped

@@ -1,0 +1,104 @@
+"""The route of an image of one strip: one compiled call, and for a batch a loop over it."""
+
+import numpy as np
+
+from ..._utils.arrays import FloatArray, ImageArray, LabelArray, MaskArray
+from ..filters.color import load_planes
+from ..filters.features import allocate_downsampled
+from ..filters.neighborhood import downsample_rows
+from ..jit import kernel, stage
+from ..jit.lanes import load_quad, store_quad
+from ..jit.vector import LANES
+from ..layout import Metric, Planes, RegionTable, allocate_planes
+from ..regions.adjacency import MergeTarget, merge_regions
+from ..regions.components import relabel_rows
+from .plan import SegmentationPlan
+from .stages import (
+    SegmentationState,
+    StripRegions,
+    choose_grid_side,
+    cluster_blocks,
+    compute_means,
+    count_block_channels,
+    make_merge_target,
+    make_sharp_metric,
+    measure_blocks,
+    measure_pixels,
+)
+
+
+@stage
+def _merge_strip(
+    strip: StripRegions, metric: Metric, target: MergeTarget, margin: int, out: LabelArray
+) -> RegionTable:
+    """Merge the regions, write them to `out`, padded unless `margin` is 0, and return the sums."""
+    regions = np.empty(strip.graph.sums.shape[1], np.int32)  # -1, then each component's region.
+    for index in range(len(regions)):
+        regions[index] = index - 1
+    sums = merge_regions(strip.graph, metric, target, regions[1:], None)
+    origin = (1 - margin, LANES - LANES * margin)
+    relabel_rows(0, out.shape[1], strip.components, origin, regions, out)
+    return sums
+
+
+@kernel
+def segment_whole(
+    planes: Planes, plan: SegmentationPlan, out: LabelArray
+) -> tuple[RegionTable, FloatArray, FloatArray]:
+    """Write the labels to `out`; return the segments' sums, and the features' weights and ranges.
+
+    If the blocks are pixels, `planes` has room for the derived features.
+    """
+    (depth, height, width), (thickness, side), blocks = out.shape, plan.grid.block_shape, planes
+    if side > 1:
+        blocks = allocate_downsampled(
+            depth, height, width, count_block_channels(plan), thickness > 1
+        )
+        downsample_rows(0, blocks.shape[1], planes, 0, blocks)
+    state, weights, ranges = cluster_blocks(blocks, plan, None)
+    if plan.ward:
+        strip, target = measure_blocks(blocks, 0, state, plan), make_merge_target(plan, False)
+        means = compute_means(_merge_strip(strip, state.metric, target, 1, strip.components))
+        state = SegmentationState(strip.components, (1, 1), means, state.metric)
+    grid_side = 0
+    while True:
+        strip = measure_pixels(planes, blocks, 0, state, grid_side, plan)
+        grid_side = choose_grid_side(strip.graph.sums, grid_side, plan)
+        if grid_side == 0:
+            break
+    metric = make_sharp_metric(state.metric, plan.n_sharp_channels, plan.grid.block_shape)
+    return _merge_strip(strip, metric, make_merge_target(plan, True), 0, out), weights, ranges
+
+
+@kernel
+def segment_batch(
+    rows: tuple[ImageArray, ...],
+    all_valid: MaskArray,
+    low: FloatArray,
+    gain: FloatArray,
+    to_lab: bool,
+    plan: SegmentationPlan,
+    labels: LabelArray,
+    geometry: FloatArray,
+    weights: FloatArray,
+    varies: MaskArray,
+) -> None:
+    """Fill the last four arguments for each image, which `rows` hold in place of slices.
+
+    `geometry` gets quad 0 of the segments' sums, and `varies` whether any feature does.
+    """
+    count, height, width = labels.shape
+    n_features, n_loaded, side = len(plan.weights) - 1, low.shape[1], plan.grid.block_shape[1]
+    planes = allocate_planes(1, height, width, n_loaded if side > 1 else n_features)
+    for i in range(count):
+        load_planes(
+            0, height, rows[0][i : i + 1], rows[1][i : i + 1], rows[2][i : i + 1], all_valid,
+            low[i], gain[i], to_lab, planes,
+        )  # fmt: skip
+        sums, image_weights, ranges = segment_whole(planes, plan, labels[i : i + 1])
+        for k in range(geometry.shape[1]):
+            store_quad(geometry, i, k, load_quad(sums, 0, k))
+        varies[i] = False
+        for c in range(n_features + 1):
+            weights[i, c] = image_weights[c]
+            varies[i] |= c < n_features and ranges[c] > 0

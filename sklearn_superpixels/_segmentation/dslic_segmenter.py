@@ -1,0 +1,159 @@
+"""The estimator of dSLIC."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .._core.containers import set_public_module
+from .._engine import SegmentationSettings
+from .._io.axes import ChannelAxis
+from .base import Segmenter
+from .dslic import make_dslic_settings
+
+
+@set_public_module
+class DSLICSegmenter(Segmenter):
+    """Structure-adjusting SLIC (dSLIC) for batches of images.
+
+    A raw image is clustered by CIELAB or its bands; a `FeatureImage` is used as given. dSLIC
+    learns no weights, so those that it reports are equal.
+
+    Parameters
+    ----------
+    n_segments : int, default=400
+        The exact number of connected segments. The count differs, with a warning, only if the
+        data has fewer pixels or many separate islands. Islands below the mean segment size take
+        at most a quarter of `n_segments`, and any more are added to it.
+    segment_size : float, optional
+        The mean area or volume of a segment, in the units of `spacing`, or else in pixels. If
+        given, it determines `n_segments` for each image.
+    min_size : float, optional
+        The smallest area or volume of a segment that is not a whole island, in the same units.
+    compactness : float, default=5.5
+        SLIC's m: the difference in color, on a scale of 0 to 100, that counts as much as the
+        distance between two seeds. Higher gives rounder, more regular segments.
+    structure : float, default=1.0
+        How strongly the search radius grows in flat areas and shrinks in textured ones, up to
+        3. 0 gives plain SLIC.
+    structure_sigma : float, default=10.0
+        The standard deviation, in pixels, of the Gaussian that smooths the structure map.
+    adaptive_density : bool, default=True
+        Let structure also determine the seed density and each center's spatial scale.
+    smoothness : float, default=4.5
+        The penalty on irregular outlines during boundary refinement.
+    n_sweeps : int, default=1
+        The number of boundary refinement passes at each resolution. 0 disables all smoothing.
+    max_iter : int, default=3
+        The number of clustering iterations. There is no early stopping.
+    oversampling : float, default=3.0
+        The number of seeds per segment. Merging removes the surplus in homogeneous areas. With
+        `approximate`, small segments get fewer seeds.
+    merge : {"ward", "smallest"}, default="ward"
+        The order in which components merge down to `n_segments`: by a form of Ward's cost that
+        includes the edge along the border, or smallest first into the most similar neighbor, as in
+        the papers.
+    approximate : bool, default=True
+        Cluster on blocks of up to 4x4 pixels, among the nearest seeds only, and start merging on
+        blocks. The last refinement and merges are at full resolution either way.
+    sigma : float or sequence of float, default=0.0
+        The standard deviation, in pixels, of a Gaussian that smooths the channels first. A
+        sequence has one for each spatial axis; a scalar is reduced along axes of coarser `spacing`.
+    channel_axis : "auto", int, str or None, default="auto"
+        The axis of the channels, or None for a gray volume. A string names a DataArray's dimension.
+        "auto" follows a file's tags, takes an array's last axis of length up to 4 as channels, and
+        rejects other 3-D and 4-D shapes. A 2-D array is always gray.
+    convert2lab : bool, default=True
+        Interpret three channels as sRGB and ignore a constant alpha. False keeps plain bands, as
+        does a file whose tags state them.
+    value_range : (low, high) or array of shape (n_bands, 2), optional
+        The values of black and white. By default each image's minimum and maximum, excluding
+        outliers.
+    spacing : sequence of float or "metadata", optional
+        The size of a pixel along each spatial axis. "metadata" reads it from a GeoTIFF, OME-TIFF or
+        ImageJ file, or from a DataArray.
+    init : array of shape (n_segments, ndim) or Segmentation, optional
+        Positions of seeds, whose indices the segments take where possible, or the result for the
+        previous frame of a video, whose labels follow the scene. Their number replaces
+        `n_segments` and `segment_size`.
+    n_jobs : int, optional
+        The number of joblib jobs for a batch, or of threads for a single large image. The labels
+        do not depend on it.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_weights,)
+        The mean of `image_weights_`, scaled to sum to 1.
+    weight_names_ : ndarray of shape (n_weights,)
+        The channel names, then "spatial".
+    image_weights_ : ndarray of shape (n_images, n_weights)
+        The weights of each training image; 0 for an absent or constant channel.
+    cluster_centers_ : list of ndarray of shape (n_segments, ndim)
+        The mean position of each segment of each training image.
+    n_iter_ : int
+        The largest number of clustering iterations on an image.
+
+    See Also
+    --------
+    dslic : The same method for one image.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from sklearn_superpixels import DSLICSegmenter
+    >>> segmenter = DSLICSegmenter(n_segments=200).fit(load_sample_images().images)
+    >>> [centers.shape for centers in segmenter.cluster_centers_]
+    [(200, 2), (200, 2)]
+    """
+
+    def __init__(
+        self,
+        n_segments: int = 400,
+        *,
+        segment_size: float | None = None,
+        min_size: float | None = None,
+        compactness: float = 5.5,
+        structure: float = 1.0,
+        structure_sigma: float = 10.0,
+        adaptive_density: bool = True,
+        smoothness: float = 4.5,
+        n_sweeps: int = 1,
+        max_iter: int = 3,
+        oversampling: float = 3.0,
+        merge: str = "ward",
+        approximate: bool = True,
+        sigma: float | Sequence[float] = 0.0,
+        channel_axis: ChannelAxis = "auto",
+        convert2lab: bool = True,
+        value_range: ArrayLike | None = None,
+        spacing: ArrayLike | None = None,
+        init: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_segments = n_segments
+        self.segment_size = segment_size
+        self.min_size = min_size
+        self.compactness = compactness
+        self.structure = structure
+        self.structure_sigma = structure_sigma
+        self.adaptive_density = adaptive_density
+        self.smoothness = smoothness
+        self.n_sweeps = n_sweeps
+        self.max_iter = max_iter
+        self.oversampling = oversampling
+        self.merge = merge
+        self.approximate = approximate
+        self.sigma = sigma
+        self.channel_axis = channel_axis
+        self.convert2lab = convert2lab
+        self.value_range = value_range
+        self.spacing = spacing
+        self.init = init
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _make_settings(self, fitted: bool = False) -> SegmentationSettings:
+        return make_dslic_settings(vars(self))
