@@ -32,7 +32,7 @@ from .merge import MergeCost, compose_mappings, compute_merge_costs, select_merg
 from .tables import add_to_sums, pool_sums
 
 MERGE_FRACTION = 0.45  # Fraction of regions considered per merge iteration.
-MAX_BLOCK_REGIONS = 16384  # Edges are contracted in blocks whose hash table stays in the cache.
+MAX_BLOCK_REGIONS = 4096  # Edges are contracted in blocks whose hash table stays in the cache.
 
 
 class RegionAdjacencyGraph(NamedTuple):

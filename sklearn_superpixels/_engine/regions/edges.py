@@ -31,6 +31,7 @@ SIZE, CONTRAST = range(2)
 OUTER_WEIGHT = 0.75  # Of the step between the pixels behind the two that touch.
 MAX_STEP_RATIO = 5.0  # Bounds contrast by the inner step, since the outer may span another border.
 _BUCKET_SLOTS = 8  # The slots where the edges to one higher region start their search.
+_GAINS = np.array([0, 1], np.float32)
 
 
 class EdgeList(NamedTuple):
@@ -58,7 +59,7 @@ class _HashTable(NamedTuple):
 
 @stage
 def _make_table(n_regions: int, capacity: int) -> _HashTable:
-    n_slots = max(n_regions * _BUCKET_SLOTS, capacity + capacity // 2 + 1)
+    n_slots = max(n_regions * _BUCKET_SLOTS, (capacity + capacity // 2) // 8 * 8 + 8)
     return _HashTable(
         np.zeros(n_slots, np.uint64),
         np.zeros(2 * n_slots, np.float32),
@@ -67,18 +68,45 @@ def _make_table(n_regions: int, capacity: int) -> _HashTable:
 
 
 @inline
+def _make_key(low: int, high: int) -> np.uint64:
+    return np.uint64(np.int64(high) << 32 | np.uint32(low))
+
+
+@inline
+def _add_to_bucket(
+    table: _HashTable, n_edges: int, bucket: int, low: int, high: int, size: float, contrast: float
+) -> tuple[int, bool]:
+    """Add a border to a table of `n_edges`, unless another edge has its slot in `bucket`.
+
+    Returns the new count, and whether it was left for `_add_edge`. A branch on that is
+    often mispredicted, unless borders repeat as pixel faces do.
+    """
+    (keys, sums, used_slots), key = table, _make_key(low, high)
+    slot = np.uint64(bucket * _BUCKET_SLOTS + (low & _BUCKET_SLOTS - 1))
+    stored = keys[slot]
+    owner = stored if stored else key
+    keys[slot], used_slots[np.uintp(n_edges)], gain = owner, slot, _GAINS[np.uintp(owner == key)]
+    sums[np.uint64(2) * slot] += size * gain
+    sums[np.uint64(2) * slot + np.uint64(1)] += contrast * gain
+    return n_edges + (stored == 0), owner != key
+
+
+@inline
 def _add_edge(
     table: _HashTable, n_edges: int, bucket: int, low: int, high: int, size: float, contrast: float
 ) -> int:
     """Add a border to a table of `n_edges`, searching from `bucket`. Returns the new count."""
-    keys, sums, used_slots = table
-    key = state = np.uint64(np.int64(high) << 32 | np.uint32(low))
+    (keys, sums, used_slots), key = table, _make_key(low, high)
     slot = np.uint64(bucket * _BUCKET_SLOTS + (low & _BUCKET_SLOTS - 1))
-    stored = keys[slot]
-    # One comparison, which is rarely true: the slot is neither empty nor this edge's.
-    while min(stored, stored ^ key):
-        state = state * np.uint64(0x5851F42D4C957F2D) + np.uint64(1)
-        slot = (state >> np.uint64(32)) * np.uint64(len(keys)) >> np.uint64(32)
+    stored, step = keys[slot], np.uint64(4)
+    while min(stored, stored ^ key):  # The slot is neither empty nor this edge's.
+        if step == np.uint64(
+            4
+        ):  # The second slot is in the same cache line; later ones are random.
+            slot, step = slot ^ step, key | np.uint64(1)
+        else:
+            step = step * np.uint64(0x5851F42D4C957F2D) + np.uint64(2)
+            slot = (step >> np.uint64(32)) * np.uint64(len(keys)) >> np.uint64(32)
         stored = keys[slot]
     keys[slot], used_slots[np.uintp(n_edges)] = key, slot
     sums[np.uint64(2) * slot] += size
@@ -274,7 +302,7 @@ def sum_parallel_edges(
 ) -> None:
     """Write the distinct edges whose higher region lies in some blocks to their chunks of `out`."""
     disable_unrolling()
-    pairs, borders, counts = edges
+    (pairs, borders, counts), deferred = edges, np.empty(CHUNK, np.int32)
     for block in range(start, stop):
         first, capacity, n_edges = block * block_size, 0, 0
         for chunk in range(len(counts)):
@@ -284,9 +312,19 @@ def sum_parallel_edges(
         table = _make_table(block_size, capacity)
         for chunk in range(len(counts)):
             if spans[2 * chunk] < first + block_size and spans[2 * chunk + 1] >= first:
+                n_deferred = 0
                 for i in range(counts[chunk]):
                     low, high = pairs[chunk, 0, i], pairs[chunk, 1, i]
                     if np.uint64(high - first) < np.uint64(block_size):
                         size, contrast = borders[chunk, SIZE, i], borders[chunk, CONTRAST, i]
-                        n_edges = _add_edge(table, n_edges, high - first, low, high, size, contrast)
+                        n_edges, is_deferred = _add_to_bucket(
+                            table, n_edges, high - first, low, high, size, contrast
+                        )
+                        deferred[np.uintp(n_deferred)] = i
+                        n_deferred += is_deferred
+                for j in range(n_deferred):
+                    i = np.uint32(deferred[j])
+                    low, high = pairs[chunk, 0, i], pairs[chunk, 1, i]
+                    size, contrast = borders[chunk, SIZE, i], borders[chunk, CONTRAST, i]
+                    n_edges = _add_edge(table, n_edges, high - first, low, high, size, contrast)
         _write_edges(table, n_edges, out, first_chunks[block], first_chunks[block + 1])

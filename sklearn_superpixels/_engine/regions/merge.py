@@ -82,9 +82,8 @@ def _exp2(exponent: Vector) -> Vector:
 
 
 @inline
-def _gather_means(sums: RegionTable, quad: int, rows: Vector, areas: Vector) -> tuple[Vector, ...]:
-    (a, b, c, d), scale = gather_quads(sums, quad, rows), 1.0 / areas
-    return a * scale, b * scale, c * scale, d * scale
+def _scale(columns: tuple[Vector, ...], factor: Vector) -> tuple[Vector, ...]:
+    return columns[0] * factor, columns[1] * factor, columns[2] * factor, columns[3] * factor
 
 
 @kernel
@@ -107,15 +106,17 @@ def compute_merge_costs(
             in_use = get_lane_indices() < counts[chunk] - i
             a = where(in_use, load(pairs, (chunk, 0, i)), 0)
             b = where(in_use, load(pairs, (chunk, 1, i)), 0)
-            area_a, area_b = gather_quads(sums, 0, a)[AREA], gather_quads(sums, 0, b)[AREA]
+            geometry_a, geometry_b = gather_quads(sums, 0, a), gather_quads(sums, 0, b)
+            area_a, area_b = geometry_a[AREA], geometry_b[AREA]
+            inverse_a, inverse_b = 1.0 / area_a, 1.0 / area_b
             store(pairs, (chunk, 0, i), where(area_a < area_b, a, b))
             store(pairs, (chunk, 1, i), where(area_a < area_b, b, a))
-            means_a, means_b = _gather_means(sums, 0, a, area_a), _gather_means(sums, 0, b, area_b)
+            means_a, means_b = _scale(geometry_a, inverse_a), _scale(geometry_b, inverse_b)
             spatial = compute_distance(means_a, means_b, get_weights(metric, 0))
             distance = splat(0.0)
             for quad in range(len(sums) - 1, 0, -1):  # Ends with the lightness in `means`.
-                means_a = _gather_means(sums, quad, a, area_a)
-                means_b = _gather_means(sums, quad, b, area_b)
+                means_a = _scale(gather_quads(sums, quad, a), inverse_a)
+                means_b = _scale(gather_quads(sums, quad, b), inverse_b)
                 distance += compute_distance(means_a, means_b, get_weights(metric, quad))
             step = means_a[0] - means_b[0]
             distance -= step * step * metric[FIRST_CHANNEL] * cost.lightness_discount
