@@ -17,15 +17,10 @@ from scipy import sparse
 
 from ._core.batch import as_batch, as_targets
 from ._core.borders import dilate_by_ball, find_borders
-from ._core.containers import (
-    ImageContainer,
-    Segmentation,
-    as_segmentation,
-    read_source_pixels,
-    restrict_to_labels,
-)
+from ._core.containers import ImageContainer, Segmentation, as_segmentation
 from ._core.estimators import unwrap_frozen
-from ._core.regions import compute_band_statistics, compute_roundness
+from ._core.regions import compute_roundness
+from ._core.sources import read_source_pixels, restrict_to_labels
 from ._core.targets import (
     check_ignore_label,
     check_signed_binary,
@@ -286,7 +281,7 @@ def explained_variation(image: Any, labels: Any, *, channel_axis: ChannelAxis = 
         return math.nan
     regions = RunLengthLabels(seg.labels, seg.n_segments)
     pixels = restrict_to_labels(seg, read_source_pixels(seg))
-    means, variances = map(np.nan_to_num, compute_band_statistics(regions, pixels)[:2])
+    means, variances = map(np.nan_to_num, regions.compute_band_statistics(pixels)[:2])
     counts = np.repeat(regions.areas[:, None], pixels.n_channels, axis=1)
     if pixels.missing is not None:
         *position, band = np.nonzero(pixels.missing.reshape(*seg.shape, -1))

@@ -186,7 +186,7 @@ def count_signatures():
 assert main(["compile"]) == 0
 expected = count_signatures()
 cube = np.random.default_rng(0).integers(0, 4096, (70, 50, 6), np.uint16)
-for image in (cube, cube[..., :3], cube[..., 0] / 7):
+for image in (cube, cube[..., :3], cube[..., 0] / 7, np.ma.masked_less(cube, 200)):
     segmentations = sp.CASSegmenter(30, min_size=80, channel_axis=-1).fit_transform([image])
     sp.SuperpixelFeatures().fit_transform(sp.RegionMerger(9).fit_transform(segmentations))
     sp.tiling.segment_tiled(sp.DSLICSegmenter(200, channel_axis=-1), image, tile_size=30)

@@ -17,7 +17,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._io.images import as_pixels
+from sklearn_superpixels._core.pixels import as_pixels
 
 FIT_PROGRAM = """
 import sys, sklearn_superpixels

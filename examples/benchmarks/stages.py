@@ -14,7 +14,7 @@ from sklearn_superpixels import cas, datasets
 # The stage that each module of kernels implements.
 STAGES = {
     "color": "Loading and CIELAB",
-    "filters": "Downsampling, contour and texture",
+    "neighborhood": "Downsampling, contour and texture",
     "seeds": "Seeding",
     "assign": "Assignment",
     "weights": "Feature weights",
@@ -39,7 +39,7 @@ def run_timed(key, function, *args):
 def instrument_kernels():
     """Make the engine's Python stages add the time of each kernel to `elapsed`."""
     for module_name, module in list(sys.modules.items()):
-        if module_name.rpartition(".")[0] == "sklearn_superpixels._engine":
+        if module_name.startswith("sklearn_superpixels._engine"):
             for name, value in list(vars(module).items()):
                 if isinstance(value, Dispatcher):
                     key = value.py_func.__module__.rpartition(".")[2]

@@ -16,7 +16,7 @@ from .._segmentation.dslic_segmenter import DSLICSegmenter
 from ..datasets import make_scenes
 from ..tiling import segment_tiled
 
-BATCH_SIZE = 1000  # Enough small images for the batch route.
+BATCH_SIZE = 1000  # Enough small images for the compiled batch loop.
 LARGE_REPETITIONS = (12, 12, 1)  # Enough pixels for the strip route.
 
 
@@ -46,6 +46,10 @@ def compile_kernels() -> int:
     for batch in (segmentations[:2], volumes):
         SuperpixelFeatures(tuple(GROUPS)).fit_transform(batch)
         RegionMerger(4).fit_transform(batch)
+    has_gap = np.random.default_rng(0).random(image.shape) < 0.1
+    for dtype in (np.float32, np.float64):
+        with_gaps = np.where(has_gap, np.nan, image).astype(dtype)
+        SuperpixelFeatures(("bands",)).fit_transform(CASSegmenter(20).fit_transform([with_gaps]))
     make_learned_segmenter(10).fit(images, masks).transform(images)
     segment_tiled(CASSegmenter(200), masked, tile_size=48)
     print(f"Compiled in {time.perf_counter() - start:.0f} s.")

@@ -9,11 +9,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
 from .._io.axes import ChannelAxis
-from .._io.format_1 import restore_format_1_pixels
 from .._io.georeferencing import Georeferencing, check_same_grid
-from .._io.images import Pixels, as_pixels, select_pixels
 from .._io.masks import read_label_map, read_segments, relabel_sequential
-from .._io.metadata import FORMAT_VERSION, ImageMetadata, ImageProperties, get_properties
+from .._io.metadata import FORMAT_VERSION, ImageMetadata, ImageProperties, Pixels, get_properties
 from .._utils.arrays import ClassArray, FloatArray, ImageArray, LabelArray
 from .._utils.dtypes import find_common_dtype
 from .._utils.parallel import map_with_positions
@@ -21,7 +19,8 @@ from .._utils.validation import check_spacing
 from .batch import as_batch
 from .feature_maps import read_feature_map
 from .persistence import VersionedState
-lazy from .._engine import ChannelRole, NamedChannels, RunLengthLabels
+from .pixels import as_pixels
+lazy from .._engine import ChannelRole, RunLengthLabels
 lazy from .pooling import pool_feature_map
 
 
@@ -39,6 +38,9 @@ class ImageContainer(VersionedState, ImageProperties):
     channel_axis: ChannelAxis = "auto"
     convert2lab: bool = True
     reading_version: int = FORMAT_VERSION  # Of the release that read `image`.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"sample": None}
 
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
         is_file = state.get("digest") is not None
@@ -101,6 +103,11 @@ class FeatureImage(ImageContainer):
     channels: Mapping[str, ImageArray]
     value_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     roles: Mapping[str, ChannelRole] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # joblib hashes strides, which a pickle does not keep.
+        channels = {name: np.asanyarray(c, order="C") for name, c in self.channels.items()}
+        return super().__getstate__() | {"channels": channels}
 
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
         super()._migrate_state(state, version)
@@ -336,35 +343,6 @@ _ARRAY_ATTRIBUTES = frozenset(
 )
 
 
-def get_source(container: ImageContainer) -> ImageContainer:
-    """Return the first container of a chain, which holds the image and its reading options."""
-    return get_source(container.image) if isinstance(container.image, ImageContainer) else container
-
-
-def read_source_pixels(container: ImageContainer) -> Pixels:
-    """Return the pixels of the source image. A file is read again, and must be unchanged."""
-    source = get_source(container)
-    if source.image is None:
-        raise ValueError(
-            "This needs the image as well as its labels: pass a pair (image, labels), or "
-            "Segmentation.from_labels(labels, image)."
-        )
-    shape = getattr(container, "shape", None) if getattr(container, "channels", True) else None
-    pixels = as_pixels(
-        source.image,
-        source.channel_axis,
-        drop_alpha=source.convert2lab,
-        spatial_shape=shape,
-        version=source.reading_version,
-    )
-    if pixels.metadata.digest != source.digest:
-        raise ValueError(f"{source.image} has changed since it was read. Segment it again.")
-    if source.reading_version == 1:
-        labeled = container.labels >= 0 if isinstance(container, Segmentation) else None
-        return restore_format_1_pixels(pixels, source.convert2lab, labeled)
-    return pixels
-
-
 def compute_coverage(image: FeatureImage, mask: Any = None) -> Pixels:
     """Return the last channel of `image`, valid only where `mask` and all channels have data."""
     if not image.channels:
@@ -380,27 +358,9 @@ def compute_coverage(image: FeatureImage, mask: Any = None) -> Pixels:
     return replace(pixels, metadata=metadata)
 
 
-def make_engine_input(image: FeatureImage, pixels: Pixels | None = None) -> NamedChannels:
-    """Return the channels of `image`, valid where `pixels` are; by default where all have data."""
-    roles = tuple(image.roles.get(name, "custom") for name in image.names)
-    return NamedChannels(
-        pixels or compute_coverage(image), image.channels, image.value_ranges, roles
-    )
-
-
 def make_region_map(segmentation: Segmentation) -> RunLengthLabels:
     """Return the regions of `segmentation`, measured in the units of its `spacing`."""
     return RunLengthLabels(segmentation.labels, segmentation.n_segments, segmentation.spacing)
-
-
-def restrict_to_labels(segmentation: Segmentation, pixels: Pixels) -> Pixels:
-    """Return `pixels`, valid exactly where `segmentation` has a label."""
-    labels = segmentation.labels
-    if pixels.shape != labels.shape:
-        raise ValueError(f"The image has shape {pixels.shape}, but its labels {labels.shape}.")
-    if pixels.valid is None and labels.min() >= 0:
-        return pixels
-    return select_pixels(pixels, (labels >= 0).reshape(pixels.values.shape[:3]))
 
 
 def as_segmentation(source: Any) -> Segmentation:

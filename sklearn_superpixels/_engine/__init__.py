@@ -14,6 +14,7 @@ lazy from .filters.loading import (
     make_channel_names,
     make_channel_roles,
 )
+lazy from .filters.missing import fill_missing_bands
 lazy from .filters.planes import FeaturePlanes
 lazy from .filters.value_range import (
     N_SAMPLES,
@@ -26,6 +27,7 @@ lazy from .filters.value_range import (
 lazy from .regions.balancing import grow_small_regions
 lazy from .regions.filter_bank import compute_filter_margin, compute_filter_responses
 lazy from .regions.graphs import add_rows
+lazy from .regions.islands import compute_component_sizes, label_mask
 lazy from .regions.merge import compute_label_mapping
 lazy from .regions.motion import estimate_motion
 lazy from .regions.network import HIDDEN_UNITS, run_network
@@ -33,7 +35,6 @@ lazy from .regions.pairs import make_pair_rows
 lazy from .regions.run_length import (
     ChannelStatistics,
     RunLengthLabels,
-    compute_component_sizes,
     intersect_labels,
     make_adjacency_matrix,
 )
@@ -74,11 +75,13 @@ __all__ = [
     "compute_value_range",
     "count_luminance_channels",
     "estimate_motion",
+    "fill_missing_bands",
     "fix_metric",
     "get_sample_indices",
     "grow_small_regions",
     "has_small_regions",
     "intersect_labels",
+    "label_mask",
     "make_adjacency_matrix",
     "make_band_names",
     "make_channel_names",

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from .._core.regions import compute_band_statistics
 from .._engine import RunLengthLabels
-from .._io.images import Pixels
+from .._io.metadata import Pixels
 from .._utils.arrays import FloatArray
 
 N_COMPONENTS = 20
@@ -20,7 +19,7 @@ def measure_bands(regions: RunLengthLabels, pixels: Pixels, extremes: bool = Fal
     The shape is (2 or 4, n_regions, n_channels). A region that lacks a band gets NaN.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        mean, variance, minimum, maximum = compute_band_statistics(regions, pixels, extremes)
+        mean, variance, minimum, maximum = regions.compute_band_statistics(pixels, extremes)
     table = np.array([mean, np.sqrt(variance), *([minimum, maximum] if extremes else [])])
     # The engine squares in float32. Measure again where that overflowed, on rescaled values.
     is_overflow = ~np.isfinite(table).all(axis=0)

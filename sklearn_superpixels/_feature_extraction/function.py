@@ -12,13 +12,13 @@ from .._core.containers import (
     set_public_module,
 )
 from .._core.feature_maps import may_have_channels_first
+from .._core.pixels import as_pixels
 from .._engine import compute_value_range
 from .._io.axes import ChannelAxis
 from .._io.data_arrays import is_data_array, list_channel_dimensions
 from .._io.files import is_path
 from .._io.georeferencing import check_same_grid
-from .._io.images import Pixels, as_pixels
-from .._io.metadata import ReadRequest
+from .._io.metadata import Pixels, ReadRequest
 from .._io.pillow import is_pillow_image
 from .._io.readers import open_source
 from .._utils.arrays import ImageArray

@@ -18,7 +18,7 @@ from .._engine import (
     make_channel_names,
     make_channel_roles,
 )
-from .._io.images import Pixels
+from .._io.metadata import Pixels
 from .._utils.arrays import FloatArray
 from .bands import (
     BandProjection,

@@ -10,14 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._core.batch import as_batch
-from .._core.containers import (
-    FeatureImage,
-    Segmentation,
-    make_source_fields,
-    read_source_pixels,
-    set_public_module,
-)
+from .._core.containers import FeatureImage, Segmentation, make_source_fields, set_public_module
 from .._core.estimators import ImageStep
+from .._core.pixels import as_pixels
+from .._core.sources import read_source_pixels
 from .._engine import (
     CONTOUR_THRESHOLDS,
     FeaturePlanes,
@@ -27,7 +23,7 @@ from .._engine import (
     make_channel_roles,
 )
 from .._io.axes import ChannelAxis
-from .._io.images import Pixels, as_pixels
+from .._io.metadata import Pixels
 from .._utils.parallel import map_images
 from .._utils.validation import InvalidParameter, check_real, check_spacing
 

@@ -16,16 +16,9 @@ from .._core.calibration import (
     check_calibration,
     fit_calibration,
 )
-from .._core.containers import (
-    FeatureImage,
-    Segmentation,
-    as_segmentations,
-    get_source,
-    read_source_pixels,
-    restrict_to_labels,
-    set_public_module,
-)
+from .._core.containers import FeatureImage, Segmentation, as_segmentations, set_public_module
 from .._core.estimators import BatchEstimator
+from .._core.sources import get_source, read_source_pixels, restrict_to_labels, sample_source_pixels
 from .._engine import (
     ChannelRole,
     RunLengthLabels,
@@ -34,8 +27,7 @@ from .._engine import (
     sample_pixels,
 )
 from .._io.axes import ChannelAxis
-from .._io.images import Pixels
-from .._io.metadata import ImageProperties
+from .._io.metadata import ImageProperties, Pixels
 from .._utils.arrays import FloatArray, IndexArray, ObjectArray
 from .._utils.parallel import map_images
 from .._utils.validation import InvalidParameter, check_choice, check_int
@@ -73,9 +65,12 @@ def _get_image_kind(segmentation: Segmentation, pixels: Pixels) -> ImageKind:
 
 
 def _summarize_image(
-    features: SuperpixelFeatures, sample_step: int, segmentation: Segmentation
+    features: SuperpixelFeatures,
+    sample_step: int,
+    segmentation: Segmentation,
+    pixels: Pixels | None = None,
 ) -> ImageSummary:
-    pixels = read_source_pixels(segmentation)
+    pixels = pixels or sample_source_pixels(segmentation)
     kind, dtype = _get_image_kind(segmentation, pixels), pixels.values.dtype.name
     value_range = samples = None
     if pixels.valid is None or pixels.valid.any():
@@ -214,11 +209,11 @@ class SuperpixelFeatures(TransformerMixin, Calibrated, BatchEstimator):
         fit_from_summaries(self, summaries, segmentations)
         return self
 
-    def _compute_rows(self, segmentation: Segmentation) -> FloatArray:
+    def _compute_rows(self, segmentation: Segmentation, pixels: Pixels | None = None) -> FloatArray:
         if segmentation.n_segments == 0:
             return np.empty((0, len(self.feature_names_)))
         check_calibration(self.calibration_, segmentation)
-        pixels = read_source_pixels(segmentation)
+        pixels = pixels or read_source_pixels(segmentation)
         builder = make_table_builder(self, _get_image_kind(segmentation, pixels), pixels)
         spacing = self.spacing_ if segmentation.spacing is None else segmentation.spacing
         spacing = pixels.metadata.resolve_spacing(spacing)
@@ -261,7 +256,14 @@ class SuperpixelFeatures(TransformerMixin, Calibrated, BatchEstimator):
         ndarray or DataFrame of shape (n_superpixels, n_features)
         """
         segmentations = as_segmentations(X)
-        return self.fit(segmentations).transform(segmentations)
+        if len(segmentations) > 1 or self.verbose:
+            return self.fit(segmentations).transform(segmentations)
+        map_image = partial(map_images, n_jobs=self.n_jobs)  # One image is read once for both.
+        pixels = map_image(read_source_pixels, segmentations)
+        summaries = map_image(partial(_summarize_image, self, 1), segmentations, pixels)
+        fit_from_summaries(self, summaries, segmentations)
+        [table] = map_image(self._compute_rows, segmentations, pixels)
+        return format_table(self, table, [len(table)])
 
     @staticmethod
     def row_index(X: Any) -> IndexArray:

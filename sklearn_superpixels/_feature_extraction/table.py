@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from .._engine import RunLengthLabels, compute_filter_margin, make_channel_names
+from .._io.arrays import count_channels
 from .._io.axes import ChannelAxis
-from .._io.images import Pixels
+from .._io.metadata import Pixels
 from .._utils.arrays import FloatArray, MaskArray
 from .bands import N_COMPONENTS
 from .descriptors import GROUPS
@@ -63,7 +64,11 @@ def _find_empty_regions(regions: RunLengthLabels, pixels: Pixels) -> MaskArray:
     """Return which regions lack every band on every pixel."""
     assert pixels.missing is not None
     is_empty = np.ones(regions.n_regions + 1, bool)
-    is_empty[regions.decode()[~pixels.missing.all(axis=3).reshape(regions.shape)]] = False
+    is_empty[
+        regions.decode()[
+            (count_channels(pixels.missing) < pixels.n_channels).reshape(regions.shape)
+        ]
+    ] = False
     return is_empty[:-1]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine import OVERSHOOT, compute_value_range, sample_pixels
-from .._io.images import Pixels
+from .._io.metadata import Pixels
 from .._utils.arrays import FloatArray
 
 STANDARD_MAXIMA = (1, 255, 4095, 65535)

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core.containers import FeatureImage, make_source_fields
-from .._io.images import Pixels, as_pixels
-from .._io.metadata import ImageMetadata
+from .._core.pixels import as_pixels
+from .._io.metadata import ImageMetadata, Pixels
 from .._utils.arrays import FloatArray, ImageArray
 from .._utils.validation import check_spacing
 from .function import FunctionFeatures

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 lazy from xml.etree import ElementTree
@@ -32,9 +34,22 @@ def name_file_in_errors(path: Path, content: str = "an image") -> Iterator[None]
         raise ValueError(f"Cannot read {path} as {content}: {cause}") from error
 
 
-def compute_file_digest(path: Path) -> str:
-    with name_file_in_errors(path), path.open("rb") as file:
+@lru_cache(maxsize=2**16)
+def _hash_file(path: Path, version: object) -> str:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def compute_file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file. It is read again only if its size or times have changed."""
+    with name_file_in_errors(path):
+        status = path.stat()
+        times = status.st_mtime_ns, status.st_ctime_ns
+        # A further change within the resolution of the file system's clock would not show.
+        resolution = 2 * 10**7 if status.st_mtime_ns % 10**7 else 2 * 10**9
+        if time.time_ns() - max(times) < resolution:
+            return _hash_file.__wrapped__(path, None)
+        return _hash_file(path, (status.st_dev, status.st_ino, status.st_size, times))
 
 
 def read_signature(path: Path) -> bytes:

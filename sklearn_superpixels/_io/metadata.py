@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._utils.arrays import ImageArray, MaskArray
 from .._utils.validation import InvalidParameter
 from .axes import ChannelAxis, Shape, get_spatial_shape
 from .georeferencing import Georeferencing, is_geographic
@@ -23,6 +24,8 @@ class ImageProperties(Georeferencing):
     band_names: tuple[str, ...] | None = None
     scales: tuple[float, ...] | None = None  # A physical value is value * scale + offset.
     offsets: tuple[float, ...] | None = None
+    # Of a file: some valid pixels, (count, channels), which save a later step from decoding it.
+    sample: ImageArray | None = None
 
 
 def get_properties(source: ImageProperties) -> dict[str, Any]:
@@ -30,7 +33,7 @@ def get_properties(source: ImageProperties) -> dict[str, Any]:
     return {name: getattr(source, name) for name in ImageProperties.__dataclass_fields__}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ImageMetadata(ImageProperties):
     """The properties of an image, and how it was stored."""
 
@@ -93,3 +96,18 @@ class LazyImage(NamedTuple):
     @property
     def n_channels(self) -> int:
         return 1 if self.channel_axis is None else int(self.array.shape[self.channel_axis])
+
+
+@dataclass(slots=True)
+class Pixels:
+    """A validated image."""
+
+    values: ImageArray  # (depth, height, width, channels), in the user's dtype and layout.
+    valid: MaskArray | None  # (depth, height, width); None if every pixel has data.
+    shape: Shape  # Two or three spatial axes, as the user sees them.
+    missing: MaskArray | None = None  # Like `values`: the bands of valid pixels that are estimates.
+    metadata: ImageMetadata = NO_METADATA
+
+    @property
+    def n_channels(self) -> int:
+        return int(self.values.shape[3])

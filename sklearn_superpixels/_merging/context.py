@@ -4,16 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.containers import (
-    FeatureImage,
-    Segmentation,
-    compute_coverage,
-    get_source,
-    make_engine_input,
-    make_region_map,
-    read_source_pixels,
-    restrict_to_labels,
-)
+from .._core.containers import FeatureImage, Segmentation, compute_coverage, make_region_map
+from .._core.sources import get_source, make_engine_input, read_source_pixels, restrict_to_labels
 from .._engine import (
     EngineInput,
     MergeContext,

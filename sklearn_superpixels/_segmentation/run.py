@@ -11,15 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.spatial import KDTree
 
-from .._core.containers import (
-    FeatureImage,
-    Segmentation,
-    compute_coverage,
-    make_engine_input,
-    make_source_fields,
-)
+from .._core.containers import FeatureImage, Segmentation, compute_coverage, make_source_fields
+from .._core.pixels import as_pixels
+from .._core.sources import make_engine_input
 from .._io.axes import ChannelAxis
-from .._io.images import as_pixels
 from .._io.metadata import ImageMetadata
 from .._utils.arrays import LabelArray
 from .._utils.parallel import count_threads, map_with_positions

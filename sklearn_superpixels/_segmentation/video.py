@@ -10,7 +10,8 @@ from contextlib import suppress
 import numpy as np
 from scipy import ndimage
 
-from .._core.containers import FeatureImage, Segmentation, make_engine_input, read_source_pixels
+from .._core.containers import FeatureImage, Segmentation
+from .._core.sources import make_engine_input, read_source_pixels
 from .._engine import (
     EngineInput,
     FeaturePlanes,
@@ -27,7 +28,7 @@ from .._engine import (
     merge_in_steps,
     refine_above_min_area,
 )
-from .._io.images import Pixels
+from .._io.metadata import Pixels
 from .._utils.arrays import FloatArray, IndexArray, LabelArray
 from .._utils.validation import InvalidParameter
 

@@ -2,12 +2,15 @@
 
 import itertools
 from array import array
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from .._utils.arrays import IndexArray, LabelArray, ObjectArray
 from .._utils.validation import import_extra
+
+BATCH_SIZE = 128  # Polygons that are simplified together, unless an island has more.
 
 
 class Rings(NamedTuple):
@@ -75,3 +78,19 @@ def make_polygons(labels: LabelArray, n_segments: int) -> ObjectArray:
     if is_part.any():
         shapely.multipolygons(components[is_part], indices=component_labels[is_part], out=polygons)
     return polygons
+
+
+def simplify_polygons(polygons: ObjectArray, adjacency: Any, tolerance: float) -> ObjectArray:
+    """Simplify the borders between `polygons`, a few islands at a time.
+
+    Outlines stay exact, so islands do not interact. GEOS takes superlinear time on many of them.
+    """
+    simplify, simplified = import_extra("shapely", "geo").coverage_simplify, polygons.copy()
+    islands = csgraph.connected_components(adjacency, directed=False)[1]
+    sizes = np.bincount(islands)
+    batches = (np.cumsum(np.where(sizes > 1, sizes, 0)) // BATCH_SIZE)[islands]
+    members = np.flatnonzero(sizes[islands] > 1)
+    members = members[np.argsort(batches[members], kind="stable")]
+    for batch in filter(len, np.split(members, np.flatnonzero(np.diff(batches[members])) + 1)):
+        simplified[batch] = simplify(polygons[batch], tolerance, simplify_boundary=False)
+    return simplified

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core.containers import Segmentation, as_segmentation
+from .._core.containers import Segmentation, as_segmentation, make_region_map
 from .._core.targets import count_overlaps
 from .._io.data_arrays import is_data_array
 from .._io.georeferencing import get_ground_crs, ignore_missing_georeferencing, transform_points
 from .._io.masks import read_label_map
 from .._io.writing import FilePath, check_output_path, write_bytes
 from .._utils.validation import InvalidParameter, check_real, import_extra
-from ._geometry import make_polygons
+from ._geometry import make_polygons, simplify_polygons
 from ._geopackage import update_geopackage
 
 DRIVERS = frozendict({".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG"})
@@ -131,7 +131,7 @@ def make_geodataframe(segmentation: Any, properties: Any = None, *, tolerance: f
     table = _make_attribute_table(segmentation, properties)
     polygons = make_polygons(segmentation.labels, segmentation.n_segments)
     if tolerance and len(polygons):
-        polygons = shapely.coverage_simplify(polygons, tolerance, simplify_boundary=False)
+        polygons = simplify_polygons(polygons, make_region_map(segmentation).adjacency, tolerance)
     if segmentation._is_georeferenced:
         polygons = shapely.transform(polygons, partial(transform_points, segmentation))
     return geopandas.GeoDataFrame(table, geometry=polygons, crs=get_ground_crs(segmentation))

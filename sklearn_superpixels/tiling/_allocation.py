@@ -14,10 +14,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 
-from .._engine import RunLengthLabels, SegmentationSettings, compute_component_sizes
+from .._engine import RunLengthLabels, SegmentationSettings, label_mask
 from .._segmentation import count_segments, enforce_min_size, make_count_warning
 from .._utils.arrays import CountArray, FloatArray, ImageArray, IndexArray, LabelArray, MaskArray
 from .._utils.validation import InvalidParameter
@@ -76,17 +75,17 @@ def _find_tile_components(
     is_unassigned = (nodes[crop] < 0) & has_data
     if tile and (valid := segmenter.reader.read_pixels(*tile).valid) is not None:
         is_unassigned &= valid.reshape(is_unassigned.shape)
-    sizes = compute_component_sizes(is_unassigned)
+    sizes = (unassigned := label_mask(is_unassigned)).sizes
     is_small = sizes < max(segmenter.mean_size, segmenter.min_size)
-    # SciPy's labeling is slow, and most tiles have one large component.
-    components = ndimage.label(is_unassigned)[0] - 1 if len(sizes) > 1 or is_small.any() else 0
-    np.copyto(nodes[crop], components + first_node, where=is_unassigned)
+    components = unassigned._replace(run_components=unassigned.run_components + first_node)
+    np.maximum(nodes[crop], components.decode(), out=nodes[crop])
     regions = RunLengthLabels(nodes, None)
     pairs = regions.original_labels[regions.edges.pairs]
     is_fragment = is_small & np.isin(first_node + np.arange(len(sizes)), pairs)
     fragments = np.empty(0, np.int32)
     if is_fragment.any():
-        fragments = np.where(np.append(is_fragment, False)[components], components, -1)
+        ids = unassigned.run_components
+        fragments = unassigned._replace(run_components=np.where(is_fragment[ids], ids, -1)).decode()
     encoded = SeamSegments.encode(window, fragments)
     return TileComponents(sizes, is_fragment, encoded, pairs, regions.edges.border_sizes)
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.containers import FeatureImage, compute_coverage
+from .._core.pixels import as_pixels
 from .._engine import ChannelRole
 from .._feature_extraction.pixel import PixelStep
 from .._feature_extraction.windowed import WindowedSteps, make_windowed_steps
-from .._io.images import as_pixels
 from .._utils.arrays import ImageArray
 from .._utils.validation import InvalidParameter
 from ._inputs import DataArrayLayout, LargeArray

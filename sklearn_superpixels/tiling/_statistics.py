@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.pixels import as_pixels, has_opaque_alpha
 from .._engine import (
     N_SAMPLES,
     ChannelRole,
@@ -18,7 +19,7 @@ from .._engine import (
     sample_pixels,
 )
 from .._feature_extraction.windowed import drop_last_channel
-from .._io.images import Pixels, as_pixels, has_opaque_alpha
+from .._io.metadata import Pixels
 from .._utils.arrays import CountArray, FloatArray, ImageArray, IndexArray
 from ._tiles import Task, TileGrid
 from ._windows import Source, get_origin, get_shape

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._core.calibration import check_calibration
+from .._core.pixels import select_pixels
 from .._engine import ChannelRole, RunLengthLabels, sample_pixels
 from .._feature_extraction.output import format_table
 from .._feature_extraction.region import (
@@ -19,7 +20,6 @@ from .._feature_extraction.region import (
 )
 from .._feature_extraction.table import ImageKind, ImageSummary, Measurements, TableBuilder
 from .._io.axes import ChannelAxis, is_auto
-from .._io.images import select_pixels
 from .._utils.arrays import FloatArray, ImageArray, IndexArray
 from .._utils.validation import InvalidParameter
 from ._inputs import LargeArray, open_image, open_labels

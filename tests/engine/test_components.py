@@ -6,9 +6,9 @@ import pytest
 from engine_arrays import from_padded, make_regions
 from helpers import make_random_labels
 from numpy.testing import assert_array_equal
-from scipy import sparse
+from scipy import ndimage, sparse
 
-from sklearn_superpixels._engine import RunLengthLabels
+from sklearn_superpixels._engine import RunLengthLabels, label_mask
 from sklearn_superpixels._engine.jit.vector import LANES
 from sklearn_superpixels._engine.layout import get_interior, pad_labels
 from sklearn_superpixels._engine.regions import adjacency, components
@@ -78,3 +78,14 @@ def test_run_length_labels(rng, shape):
     expected = naive.measure_borders(labels, (2.0, 8.0, 1.0))
     assert len(pairs) == len(expected)
     assert dict(zip(map(tuple, pairs), sizes, strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (1, 9), (9, 1), (23, 31), (1, 4, 5), (5, 1, 6), (6, 7, 8)]
+)
+@pytest.mark.parametrize("fraction", [0, 0.3, 0.6, 1])
+def test_label_mask_equals_scipy(shape, fraction):
+    mask = np.random.default_rng(0).random(shape) < fraction
+    expected, actual = ndimage.label(mask)[0], label_mask(mask)
+    assert_array_equal(actual.decode(), expected - 1)
+    assert_array_equal(actual.sizes, np.bincount(expected.ravel())[1:])

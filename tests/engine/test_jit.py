@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytest
+from numba.core import event
 
 from sklearn_superpixels._engine import jit
 from sklearn_superpixels._engine.jit import compilation, disable_unrolling, run_parallel
@@ -258,3 +259,11 @@ def test_only_functions_that_own_arrays_count_references(function, counts_refere
     assert sys.getrefcount(values) == reference_count
     [code] = compiled.inspect_llvm().values()
     assert ("NRT_adapt_ndarray_from_python" in code) == counts_references
+
+
+@pytest.mark.parametrize(("is_terminal", "line_count"), [(True, 1), (False, 0)])
+def test_compilation_notice_is_one_line_on_a_terminal(capsys, monkeypatch, is_terminal, line_count):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    with event.install_listener("numba:compile", compilation.CompilationNotice(__name__)):
+        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+    assert capsys.readouterr().err.count("compiling kernels") == line_count

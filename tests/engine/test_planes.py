@@ -8,9 +8,9 @@ from helpers import from_planes, to_planes
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage.color import rgb2lab
 
+from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels._engine import FeaturePlanes
 from sklearn_superpixels._engine.filters import color, features
-from sklearn_superpixels._io.images import as_pixels
 
 
 def test_lab(rng):

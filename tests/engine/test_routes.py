@@ -103,3 +103,26 @@ def test_generic_processor_gives_valid_labels(tmp_path, photo):
     labels = np.load(tmp_path / "out.npy")
     assert_valid_labels(labels, 40)
     assert asa(cas(photo, 40), labels) > 0.9  # Without fused multiply-add, ties may fall otherwise.
+
+
+SEGMENT_ON_BOTH_ROUTES = """
+import numpy as np, sklearn_superpixels as sp
+photo = np.load("photo.npy")
+masked = np.where(np.indices(photo.shape)[0] > 9, photo, np.nan)
+images = photo, masked, np.tile(photo, (8, 8, 1))
+np.savez("out", *(f(x, n) for f in (sp.cas, sp.dslic) for x in images for n in (40, 900)))
+"""
+
+
+@pytest.mark.no_bounds_check
+def test_default_pipeline_of_numba_gives_the_same_labels(tmp_path, photo):
+    np.save(tmp_path / "photo.npy", photo)
+    results = []
+    for flag in ("", "1"):
+        env = {**os.environ, "SUPERPIXELS_DEFAULT_PIPELINE": flag}
+        command = [sys.executable, "-c", SEGMENT_ON_BOTH_ROUTES]
+        subprocess.run(command, env=env, cwd=tmp_path, check=True)
+        with np.load(tmp_path / "out.npz") as archive:
+            results.append(dict(archive))
+    assert len(results[0]) == 12
+    np.testing.assert_equal(*results)

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from rasterio.features import rasterize
 
 import sklearn_superpixels as sp
-from sklearn_superpixels.export import make_geodataframe, write_polygons
+from sklearn_superpixels.export import _geometry, make_geodataframe, write_polygons
 
 LABELS = np.array([[0, 0, 1], [2, 2, 1]])
 
@@ -132,3 +132,16 @@ def test_other_layers_of_a_geopackage_are_kept(scene, tmp_path):
     write_polygons(scene, path)
     assert len(geopandas.read_file(path, layer="annotations")) == 2
     assert len(geopandas.read_file(path, layer="project")) == 60
+
+
+def test_simplifying_islands_in_batches_equals_simplifying_all(monkeypatch):
+    monkeypatch.setattr(_geometry, "BATCH_SIZE", 4)
+    rows, columns = np.indices((90, 90))
+    labels = (rows // 10 * 9 + columns // 10) * 2 + (rows % 10 > columns % 10) * (rows > 20)
+    labels[(rows % 10 == 9) | (columns % 10 == 9)] = -1
+    segmentation = sp.Segmentation.from_labels(labels)
+    exact = make_geodataframe(segmentation).geometry.to_numpy()
+    expected = shapely.coverage_simplify(exact, 2, simplify_boundary=False)
+    actual = make_geodataframe(segmentation, tolerance=2).geometry.to_numpy()
+    assert shapely.equals(actual, expected).all()
+    assert not shapely.equals(actual, exact).all()

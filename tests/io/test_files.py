@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._io.images import as_pixels
+from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy as asa
 
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._io.images import as_pixels
+from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels._io.readers import is_image_file
 
 STACK = np.random.default_rng(0).integers(1, 250, (10, 100, 120), np.uint8)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._core.containers import make_region_map, restrict_to_labels
-from sklearn_superpixels._core.regions import compute_band_statistics
-from sklearn_superpixels._io.images import as_pixels
+from sklearn_superpixels._core.containers import make_region_map
+from sklearn_superpixels._core.pixels import as_pixels
+from sklearn_superpixels._core.sources import restrict_to_labels
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy as asa
 
 
@@ -33,7 +33,7 @@ def test_statistics_use_only_observed_values(shape, dtype, fraction, seed):
     pixels = restrict_to_labels(segmentation, as_pixels(image, -1))
     assert_array_equal(image.data, values)
     assert_array_equal(pixels.values.reshape(values.shape)[~image.mask], image.compressed())
-    actual = compute_band_statistics(make_region_map(segmentation), pixels, extremes=True)
+    actual = make_region_map(segmentation).compute_band_statistics(pixels, extremes=True)
     for label in range(segmentation.n_segments):
         rows = image[segmentation == label].astype(float)
         expected = [rows.mean(0), rows.var(0), rows.min(0), rows.max(0)]

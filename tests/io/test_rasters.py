@@ -13,8 +13,8 @@ from rasterio.enums import ColorInterp
 from sklearn.pipeline import make_pipeline
 
 import sklearn_superpixels as sp
+from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels._io.arrays import load_array
-from sklearn_superpixels._io.images import as_pixels
 from sklearn_superpixels._io.masks import as_ground_truth, open_label_map
 
 VALID = np.indices((48, 64)).sum(axis=0) > 30

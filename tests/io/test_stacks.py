@@ -9,7 +9,7 @@ from helpers import open_windows
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._io.images import as_pixels
+from sklearn_superpixels._core.pixels import as_pixels
 
 STACK = np.random.default_rng(0).integers(1, 4000, (5, 3, 20, 30), np.uint16)
 

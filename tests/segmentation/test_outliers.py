@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels._engine import FeaturePlanes
-from sklearn_superpixels._io.images import as_pixels
 from sklearn_superpixels.datasets import make_scenes
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._io.images import Pixels
+from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, MaskArray
 from ..jit import run_parallel
 from ..layout import Planes, allocate_planes

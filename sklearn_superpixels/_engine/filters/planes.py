@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..._io.images import Pixels
+from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, MaskArray
 from ..._utils.validation import InvalidParameter
 from ..jit import run_parallel
@@ -60,8 +60,8 @@ class FeaturePlanes:
         return int(self.data.shape[2])
 
     def get_channel(self, index: int) -> FloatArray:
-        """Return a copy of one channel, in the spatial shape."""
-        return self.data[:, :, index, : self.shape[-1]].copy().reshape(self.shape)
+        """Return a view of one channel, in the spatial shape."""
+        return self.data[:, :, index, : self.shape[-1]].reshape(self.shape)
 
     def average_channels(self, count: int) -> Self:
         """Return the mean of the first `count` channels as a single channel."""

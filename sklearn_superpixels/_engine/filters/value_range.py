@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._io.images import Pixels
+from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, IndexArray, MaskArray
 from ..._utils.validation import InvalidParameter, check_numbers
 from .color import FENCE, compute_robust_ranges
@@ -31,8 +31,8 @@ get_sample_indices = lru_cache(maxsize=64)(
 )
 
 
-def sample_pixels(pixels: Pixels) -> FloatArray:
-    """Return about `N_SAMPLES` valid pixels as float64, (count, channels)."""
+def sample_pixels(pixels: Pixels, dtype: Any = np.float64) -> FloatArray:
+    """Return about `N_SAMPLES` valid pixels, (count, channels)."""
     values, size = pixels.values, math.prod(pixels.shape)
     indices = get_sample_indices(size)
     if pixels.valid is not None:
@@ -42,8 +42,8 @@ def sample_pixels(pixels: Pixels) -> FloatArray:
             indices = np.flatnonzero(valid)
             indices = indices[get_sample_indices(len(indices))]
     if values.flags.c_contiguous:
-        return values.reshape(size, pixels.n_channels).take(indices, axis=0).astype(np.float64)
-    return values[np.unravel_index(indices, values.shape[:3])].astype(np.float64)
+        return values.reshape(size, pixels.n_channels).take(indices, axis=0).astype(dtype)
+    return values[np.unravel_index(indices, values.shape[:3])].astype(dtype)
 
 
 def _compute_sparse_range(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 lazy from scipy import sparse
 
-from ..._io.images import Pixels
-from ..._utils.arrays import CountArray, FloatArray, IndexArray, LabelArray, MaskArray
+from ..._io.metadata import Pixels
+from ..._utils.arrays import FloatArray, ImageArray, IndexArray, LabelArray, MaskArray
 from ..filters.features import allocate_planes_like
-from ..filters.loading import load_raw_planes
+from ..filters.loading import as_read_only, load_raw_planes
 from ..filters.planes import FeaturePlanes
 from ..jit.vector import LANES
 from ..layout import (
@@ -32,6 +32,7 @@ from .statistics import (
     compute_histograms,
     compute_perimeter_corrections,
     compute_shape_moments,
+    sum_observed_values,
 )
 from .texture import N_FILTERS, filter_oriented_texture
 
@@ -76,15 +77,6 @@ def intersect_labels(first: LabelArray, second: LabelArray) -> tuple[LabelArray,
     labels = ids.repeat(np.diff(starts, append=first.size)).reshape(first.shape)
     components, count = label_components(pad_labels(labels))
     return unpad_labels(components, first.shape), count
-
-
-def compute_component_sizes(mask: MaskArray) -> CountArray:
-    """Return the pixel count of each face-connected component of `mask`, in raster order."""
-    components, count = label_components(pad_labels(mask.view(np.int8) - np.int8(1)))
-    runs = Runs(*find_runs(components))
-    lengths = np.diff(runs.stops, prepend=0)
-    lengths[runs.row_starts[:-1]] = runs.stops[runs.row_starts[:-1]]
-    return np.bincount(runs.ids + 1, lengths, count + 1)[1:].astype(np.int64)
 
 
 class RunLengthLabels:
@@ -177,11 +169,25 @@ class RunLengthLabels:
 
     def compute_band_statistics(self, pixels: Pixels, extremes: bool = False) -> ChannelStatistics:
         """Return the statistics of each band, in the units of `pixels`."""
+        if pixels.missing is not None:
+            return self._compute_observed_statistics(pixels.values, pixels.missing)
         planes, offsets, units = load_raw_planes(pixels)
         table = compute_channel_statistics(planes, extremes, self.runs, self.n_regions)
         table[[0, 2, 3]] = table[[0, 2, 3]] * units + offsets
         table[1] *= units**2
         return ChannelStatistics(*table)
+
+    def _compute_observed_statistics(
+        self, values: ImageArray, missing: MaskArray
+    ) -> ChannelStatistics:
+        """Measure only the `values` that are not `missing`. A region without any gets NaN."""
+        sums, shape = np.zeros((6, self.n_regions, values.shape[3])), (-1, *values.shape[2:])
+        sums[4], sums[5] = np.inf, -np.inf
+        floats = as_read_only(values, np.result_type(values, np.float32)).reshape(shape)
+        sum_observed_values(floats, as_read_only(missing).reshape(shape), self.runs, sums)
+        counts, totals, squares, origins, minima, maxima = np.where(sums[0] > 0, sums, np.nan)
+        variances = np.maximum(squares / counts - np.square(totals / counts), 0)
+        return ChannelStatistics(origins + totals / counts, variances, minima, maxima)
 
     def compute_histograms(self, planes: FeaturePlanes, thresholds: FloatArray) -> FloatArray:
         """Return the fraction of each region in each bin, (count, n_channels, n_bins).

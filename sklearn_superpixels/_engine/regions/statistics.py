@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._utils.arrays import FloatArray, IndexArray, LabelArray
+from ..._utils.arrays import FloatArray, IndexArray, LabelArray, MaskArray
 from ..jit import disable_unrolling, inline, kernel
 from ..jit.vector import (
     LANES,
@@ -182,3 +182,32 @@ def are_ids_dense(ids: LabelArray, count: int) -> bool:
     for k in range(count):
         n_seen += seen[k]
     return n_seen == count
+
+
+@kernel
+def sum_observed_values(
+    values: FloatArray, missing: MaskArray, runs: Runs, sums: FloatArray
+) -> None:
+    """Update `sums` (6, count, bands) with the `values` (rows, width, bands) not `missing`.
+
+    It holds the count, the sum and the squared sum of the differences to each region's first value,
+    that value, the minimum and the maximum.
+    """
+    row_starts, stops, ids = runs
+    for row in range(len(values)):
+        start = 0
+        for run in range(row_starts[row], row_starts[row + 1]):
+            k = np.uintp(ids[run])
+            for x in range(np.uintp(start), np.uintp(stops[run] if ids[run] >= 0 else 0)):
+                for band in range(values.shape[2]):
+                    value, is_observed = np.float64(values[row, x, band]), not missing[row, x, band]
+                    origin = sums[3, k, band] if sums[0, k, band] else value
+                    difference = value - origin if is_observed else 0.0
+                    sums[0, k, band] += is_observed
+                    sums[1, k, band] += difference
+                    sums[2, k, band] += difference * difference
+                    sums[3, k, band] = origin
+                    low, high = sums[4, k, band], sums[5, k, band]
+                    sums[4, k, band] = value if is_observed & (value < low) else low
+                    sums[5, k, band] = value if is_observed & (value > high) else high
+            start = stops[run]

@@ -6,15 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._io.images import Pixels
+from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray
 from ..._utils.validation import check_spacing
-from ..filters.features import add_cas_features, blur_planes
+from ..filters.features import (
+    CONTOUR_THRESHOLDS,
+    add_cas_features,
+    allocate_planes_like,
+    blur_planes,
+)
 from ..filters.loading import ChannelRole, PixelLoader, count_luminance_channels
+from ..filters.neighborhood import filter_contour_and_texture
 from ..filters.planes import FeaturePlanes, compute_axis_sigmas
 from ..layout import Planes, slice_rows
 from .settings import CAS_FEATURES, Features, SegmentationSettings, list_features
 from .structure import compute_structure
+
+CHECKED_PIXELS = 2**16  # Of a slice, at a time: their planes stay in the cache.
 
 
 class NamedChannels(NamedTuple):
@@ -42,10 +50,22 @@ def _has_default_cas_features(image: NamedChannels) -> bool:
     """Whether the last channels are those that CAS derives, which it then derives on blocks too."""
     if image.roles[1:][-2:] != CAS_FEATURES:
         return False
-    planes = _load_channels(image, tuple(image.channels), slice(None))
-    given = planes[:, :, -2:].copy()
-    add_cas_features(planes, count_luminance_channels(image.roles), 1)
-    return np.array_equal(given, planes[:, :, -2:], equal_nan=True)
+    names, (height, width) = tuple(image.channels), image.pixels.shape[-2:]
+    count, step = count_luminance_channels(image.roles), max(16, CHECKED_PIXELS // width)
+    valid = image.pixels.valid
+    for top in range(0, height, step):
+        first, rows = max(top - 1, 0), slice(top, top + step)
+        planes = _load_channels(image, names[:count], slice(first, rows.stop + 1))
+        derived = allocate_planes_like(planes, 2)
+        filter_contour_and_texture(
+            0, planes.shape[1], planes, count, *CONTOUR_THRESHOLDS, derived, 0, 1
+        )
+        for index, name in enumerate(names[-2:]):
+            expected = derived[:, top - first : rows.stop - first, index, :width]
+            differs = expected != image.channels[name][..., rows, :]
+            if (differs if valid is None else differs & valid[:, rows]).any():
+                return False
+    return True
 
 
 class FeatureSource:

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from .._io.files import read_signature
+from .._io.metadata import Pixels
 from .._utils.arrays import MaskArray
 from .._utils.validation import import_extra
-from .files import read_signature
-from .images import Pixels, as_pixels, has_opaque_alpha
+from .pixels import as_pixels, has_opaque_alpha
 
 
 def restore_format_1_pixels(pixels: Pixels, drop_alpha: bool, labeled: MaskArray | None) -> Pixels:

@@ -1,34 +1,19 @@
 """Conversion of any image to a channels-last volume and a validity mask."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._io.arrays import count_channels, load_array
+from .._io.axes import ChannelAxis, Shape
+from .._io.files import compute_file_digest, name_file_in_errors
+from .._io.limits import check_size
+from .._io.masks import read_label_map
+from .._io.metadata import FORMAT_VERSION, LazyImage, Pixels, ReadRequest
+from .._io.readers import open_source
 from .._utils.arrays import ImageArray, MaskArray
-from .arrays import count_channels, load_array
-from .axes import ChannelAxis, Shape
-from .files import compute_file_digest, name_file_in_errors
-from .limits import check_size
-from .masks import read_label_map
-from .metadata import FORMAT_VERSION, NO_METADATA, ImageMetadata, LazyImage, ReadRequest
-from .missing import fill_missing_bands
-from .readers import open_source
-
-
-@dataclass(slots=True)
-class Pixels:
-    """A validated image."""
-
-    values: ImageArray  # (depth, height, width, channels), in the user's dtype and layout.
-    valid: MaskArray | None  # (depth, height, width); None if every pixel has data.
-    shape: Shape  # Two or three spatial axes, as the user sees them.
-    missing: MaskArray | None = None  # Like `values`: the bands of valid pixels that are estimates.
-    metadata: ImageMetadata = NO_METADATA
-
-    @property
-    def n_channels(self) -> int:
-        return int(self.values.shape[3])
+lazy from .._engine import fill_missing_bands, sample_pixels
 
 
 def _as_volume(array: Any, axis: int | None) -> Any:
@@ -129,7 +114,10 @@ def as_pixels(
             valid, missing = _find_valid_pixels(absent[..., :-1], selected)
     if missing is not None:
         values = fill_missing_bands(values, missing, valid)
-    return Pixels(values, valid, shape, missing, metadata)
+    pixels = Pixels(values, valid, shape, missing, metadata)
+    if metadata.digest is not None:
+        pixels.metadata = replace(metadata, sample=sample_pixels(pixels, values.dtype))
+    return pixels
 
 
 def select_pixels(pixels: Pixels, selected: MaskArray) -> Pixels:

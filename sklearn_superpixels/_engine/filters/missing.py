@@ -1,18 +1,20 @@
 """Values for the bands that a pixel lacks, so that the engine sees complete vectors.
 
 Bands are filled in order of completeness. A missing value is a linear prediction from the most
-correlated complete bands, plus a smooth interpolation of the prediction's error on the rim of
-the gap. The prediction keeps real edges inside a gap, and the interpolation keeps the outline of
-the gap from becoming an edge.
+correlated complete bands, plus a smooth interpolation of the prediction's error on the boundary
+of the gap. The prediction keeps real edges inside a gap, and the interpolation keeps the outline of
+the gap from becoming an edge. Scattered gaps, which have no interior, need no such interpolation
+and are filled for all bands at once.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.arrays import FloatArray, ImageArray, IndexArray, MaskArray
-from .axes import Shape
+from ..._utils.arrays import FloatArray, ImageArray, IndexArray, MaskArray
+from .small_gaps import fill_small_gaps
 
 _N_SAMPLES = 1024
 _SAMPLE_POSITIONS = np.sort(np.arange(_N_SAMPLES) * (math.sqrt(5) - 1) / 2 % 1)
@@ -20,6 +22,9 @@ _CELL_SHAPE = (1, 4, 4)  # The resolution of the interpolation inside a gap.
 _CHUNK_SIZE = 4096
 _N_PREDICTORS = 2
 _MIN_CORRELATION = 0.3
+_N_FALLBACK_PREDICTORS = 4  # Of a scattered gap, whose pixel may lack the best one too.
+_MAX_SCATTERED_CLUSTERING = 0.5  # The fraction of gaps whose next pixel lacks the same band.
+_N_SCATTERED_PASSES = 3
 _RIDGE = 0.02  # On the correlation matrix.
 
 
@@ -55,7 +60,7 @@ def _interpolate(sums: FloatArray, counts: FloatArray) -> FloatArray:
 
 
 def _interpolate_points(
-    values: FloatArray, sources: IndexArray, targets: IndexArray, shape: Shape
+    values: FloatArray, sources: IndexArray, targets: IndexArray, shape: tuple[int, ...]
 ) -> FloatArray:
     """Interpolate from the flat indices `sources` to `targets`, on cells of their bounding box."""
     cells: list[IndexArray] = []
@@ -175,8 +180,8 @@ def _estimate_band(
         counts, 1
     )
     if (is_interior := counts == 0).any():
-        on_rim = (errors[~is_interior], gaps[~is_interior])
-        seed_errors, seeds = on_rim if len(positions) else (source_errors, sources)
+        on_boundary = (errors[~is_interior], gaps[~is_interior])
+        seed_errors, seeds = on_boundary if len(positions) else (source_errors, sources)
         errors[is_interior] = _interpolate_points(
             seed_errors, seeds, gaps[is_interior], observed.shape
         )
@@ -196,6 +201,62 @@ def _split_by_band(missing: MaskArray) -> list[IndexArray]:
     return np.split(pixels[order], np.cumsum(np.bincount(bands, minlength=n_bands))[:-1])
 
 
+def _fit_single_predictors(
+    samples: FloatArray, is_missing: MaskArray
+) -> tuple[IndexArray, FloatArray]:
+    """Return the most correlated bands for each band of `samples` (bands, count), and slopes."""
+    is_known = ~is_missing
+    means = samples.sum(axis=1, where=is_known) / np.maximum(is_known.sum(axis=1), 1)
+    clipped = _clip_outliers(np.where(is_known, samples, means[:, None]))
+    standardized, norms = _standardize(clipped)
+    weights = is_known.astype(np.float64)
+    squares = np.square(standardized) @ weights.T  # Of band i, where band j is known.
+    correlations = standardized @ standardized.T / np.maximum(np.sqrt(squares * squares.T), 1e-30)
+    np.fill_diagonal(correlations, 0)
+    predictors = np.argsort(-np.abs(correlations), kind="stable")[:, :_N_FALLBACK_PREDICTORS]
+    best = np.take_along_axis(correlations, predictors, axis=1)
+    is_useful = np.abs(best) >= _MIN_CORRELATION
+    slopes = is_useful * best * norms[:, None] / np.where(is_useful, norms[predictors], 1)
+    return np.ascontiguousarray(predictors), slopes
+
+
+def _round_to_dtype(estimates: FloatArray, dtype: np.dtype[Any]) -> FloatArray:
+    """Return the nearest values that `dtype` can hold, still as floats."""
+    if dtype.kind == "f":
+        return estimates
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.rint(estimates).clip(low, high)
+
+
+def _fill_scattered_gaps(
+    filled: ImageArray, missing: MaskArray, valid: MaskArray
+) -> MaskArray | None:
+    """Fill the gaps in place if most are scattered. Returns those that remain, if any."""
+    n_bands, gaps = missing.shape[3], np.flatnonzero(missing)
+    sampled = _select_evenly(gaps)
+    steps = n_bands * np.array([[1], [missing.shape[2]]])  # To the next column and row.
+    if missing.take(sampled + steps, mode="wrap").mean(axis=1).max() > _MAX_SCATTERED_CLUSTERING:
+        return missing
+    indices = _select_evenly(np.flatnonzero(valid))
+    predictors, slopes = _fit_single_predictors(
+        filled.reshape(-1, n_bands)[indices].T.astype(np.float64),
+        missing.reshape(-1, n_bands)[indices].T,
+    )
+    floats, missing = filled.astype(np.result_type(filled, np.float32), copy=False), missing.copy()
+    for _ in range(_N_SCATTERED_PASSES):
+        remaining = gaps.copy()
+        fill_small_gaps(floats, missing, valid, remaining, predictors, slopes)
+        is_filled = remaining < 0
+        if floats is not filled:
+            estimates = floats.take(gaps[is_filled])
+            filled.put(gaps[is_filled], _round_to_dtype(estimates, filled.dtype))
+        if is_filled.all():
+            return None
+        missing.put(gaps[is_filled], False)
+        gaps = gaps[~is_filled]
+    return missing
+
+
 def fill_missing_bands(
     values: ImageArray, missing: MaskArray, valid: MaskArray | None
 ) -> ImageArray:
@@ -206,7 +267,12 @@ def fill_missing_bands(
     filled = np.array(values, order="C")
     rows = filled.reshape(-1, values.shape[3])
     valid = np.ones(values.shape[:3], bool) if valid is None else valid
-    gaps_of_band = _split_by_band(missing)
+    remaining = _fill_scattered_gaps(
+        filled, np.ascontiguousarray(missing), np.array(valid, order="C")
+    )
+    if remaining is None:
+        return filled
+    gaps_of_band = _split_by_band(remaining)
     gap_counts = np.array([len(gaps) for gaps in gaps_of_band])
     order, n_complete = np.argsort(gap_counts, kind="stable"), np.count_nonzero(gap_counts == 0)
     samples = _BandSamples(rows, _select_evenly(np.flatnonzero(valid)), order[:n_complete])
@@ -217,6 +283,6 @@ def fill_missing_bands(
             rows[gaps, band] = 0
             continue
         estimates = _estimate_band(samples, band, gaps, observed)
-        rows[gaps, band] = estimates if values.dtype.kind == "f" else np.rint(estimates)
+        rows[gaps, band] = _round_to_dtype(estimates, values.dtype)
         samples.add_bands(np.array([band]))
     return filled
