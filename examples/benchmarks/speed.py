@@ -6,6 +6,7 @@ import math
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -24,8 +25,18 @@ from common import (
     time_alternately,
 )
 from skimage.transform import downscale_local_mean
+from sklearn.pipeline import make_pipeline
 
-from sklearn_superpixels import CASSegmenter, DSLICSegmenter, cas, datasets, dslic
+from sklearn_superpixels import (
+    CASSegmenter,
+    ContourFeatures,
+    DSLICSegmenter,
+    LabFeatures,
+    TextureFeatures,
+    cas,
+    datasets,
+    dslic,
+)
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt"}
 # OpenMP's threads spin for about 8 ms after fast-slic returns, taking a core from what follows.
@@ -208,12 +219,43 @@ def report_memory(directory):
         print_row(f"`{segment.__name__}`", f"{peak:.1f}")
 
 
+SCRIPTS = (
+    "import sys, numpy; from skimage.segmentation import slic; slic(numpy.load(sys.argv[1]), 400)",
+    "import sys, numpy; from sklearn_superpixels import cas; cas(numpy.load(sys.argv[1]), 400)",
+)
+
+
+def report_interfaces(directory):
+    print_header("Job", "Reference", "Relative time")
+    with tempfile.TemporaryDirectory() as temporary:
+        np.save(path := Path(temporary, "photo.npy"), load_photos(directory)[0])
+        peer, ours = time_alternately(
+            *(partial(subprocess.check_call, [sys.executable, "-c", s, path]) for s in SCRIPTS),
+            repeats=9,
+        )
+    print_row("A process that segments one photo", "With scikit-image", f"{ours / peer:.2f}x")
+    for name, images, n_segments in (
+        ("481x321", load_photos(directory)[::4], 400),
+        ("2.5 MP", [load_mosaic(directory, "2.5 MP")], 2000),
+    ):
+        steps = LabFeatures(), ContourFeatures(), TextureFeatures(), CASSegmenter(n_segments)
+        pipeline, function = time_alternately(
+            partial(make_pipeline(*steps).fit_transform, images),
+            partial(segment_each, cas, images, n_segments),
+            repeats=9,
+        )
+        print_row(
+            f"Lab, contour and texture as steps, {name}", "`cas`", f"{pipeline / function:.2f}x"
+        )
+
+
 PARTS = {
     "ratios": report_ratios,
     "avx2": report_avx2_ratios,
     "sizes": report_segment_sizes,
     "serial": report_serial_share,
     "batch": report_batch,
+    "interfaces": report_interfaces,
     "thumbnails": report_thumbnails,
     "memory": report_memory,
 }

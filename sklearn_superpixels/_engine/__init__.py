@@ -29,7 +29,7 @@ lazy from .regions.filter_bank import compute_filter_margin, compute_filter_resp
 lazy from .regions.graphs import add_rows
 lazy from .regions.islands import compute_component_sizes, label_mask
 lazy from .regions.merge import compute_label_mapping
-lazy from .regions.motion import estimate_motion
+lazy from .regions.motion import estimate_motion, translate
 lazy from .regions.network import HIDDEN_UNITS, run_network
 lazy from .regions.pairs import make_pair_rows
 lazy from .regions.run_length import (
@@ -93,4 +93,5 @@ __all__ = [
     "run_network",
     "sample_pixels",
     "segment_images",
+    "translate",
 ]

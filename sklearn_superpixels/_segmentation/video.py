@@ -8,7 +8,6 @@ of one previous segment is cheaper. So a border moves, or a segment splits, only
 from contextlib import suppress
 
 import numpy as np
-from scipy import ndimage
 
 from .._core.containers import FeatureImage, Segmentation
 from .._core.sources import make_engine_input, read_source_pixels
@@ -27,9 +26,10 @@ from .._engine import (
     make_channel_roles,
     merge_in_steps,
     refine_above_min_area,
+    translate,
 )
 from .._io.metadata import Pixels
-from .._utils.arrays import FloatArray, IndexArray, LabelArray
+from .._utils.arrays import FloatArray, IndexArray, LabelArray, MaskArray
 from .._utils.validation import InvalidParameter
 
 HYSTERESIS = 10.0  # The factor on the cost of merging pieces of different previous segments.
@@ -45,7 +45,7 @@ def _load_luminance(image: EngineInput, convert2lab: bool) -> FloatArray:
         names = tuple(image.channels)[: (count := count_luminance_channels(image.roles))]
         channels = [image.channels[name] for name in names]
         planes = FeaturePlanes.from_channels(channels, [*map(image.value_ranges.get, names)])
-    return planes.average_channels(count).get_channel(0)
+    return (planes if count == 1 else planes.average_channels(count)).get_channel(0)
 
 
 def _load_previous_frame(previous: Segmentation, convert2lab: bool) -> FloatArray | None:
@@ -71,16 +71,11 @@ def _resample[T: np.ndarray](array: T, shape: tuple[int, ...]) -> T:
 
 def _move_labels(labels: LabelArray, global_shift: IndexArray, shifts: IndexArray) -> LabelArray:
     """Translate each region by its row of `shifts`. Uncovered pixels get -1."""
-    is_independent = np.append((shifts != global_shift).any(axis=1), False)[labels]
-    padded = np.pad(
-        np.where(is_independent, -1, labels),
-        [(abs(s), abs(s)) for s in global_shift],
-        constant_values=-1,
-    )
-    starts = np.abs(global_shift) - global_shift
-    moved = padded[*map(slice, starts, starts + labels.shape, strict=True)].copy()
-    ids = labels[is_independent]
-    targets = np.argwhere(is_independent) + shifts[ids]
+    is_independent = np.append((shifts != global_shift).any(axis=1), False).take(labels)
+    moved = translate(np.where(is_independent, -1, labels), global_shift, -1)
+    indices = np.flatnonzero(is_independent)
+    ids = labels.take(indices)
+    targets = np.transpose(np.unravel_index(indices, labels.shape)) + shifts[ids]
     is_inside = ((targets >= 0) & (targets < labels.shape)).all(axis=1)
     moved[*targets[is_inside].T] = ids[is_inside]
     return moved
@@ -127,6 +122,15 @@ def _match_ids(
     return mapping
 
 
+def _dilate_mask(mask: MaskArray) -> MaskArray:
+    """Dilate `mask` in place by one pixel, diagonals included."""
+    for axis in range(mask.ndim):
+        view = mask.swapaxes(0, axis)
+        view[1:] |= view[:-1]
+        view[:-1] |= view[1:]
+    return mask
+
+
 def continue_segmentation(
     settings: SegmentationSettings,
     previous: Segmentation,
@@ -142,7 +146,7 @@ def continue_segmentation(
     previous_ids, groups = predicted[first_pixels], independent.labels[first_pixels]
 
     def compute_costs(graph: RegionGraph) -> FloatArray:
-        first, second = previous_ids[graph.pairs].T
+        first, second = previous_ids.take(graph.pairs.T)
         factors = np.where(np.minimum(first, second) < 0, HYSTERESIS**0.5, HYSTERESIS)
         # The offset keeps the hysteresis effective where the cost is zero.
         return (
@@ -160,11 +164,11 @@ def continue_segmentation(
         if is_continuous := not has_small_regions(graph, min_area):
             groups = np.unique(graph.leaf_regions, return_inverse=True)[1]
     ids = _match_ids(groups, previous_ids, pieces.areas, count)[groups]
-    labels = np.append(ids, np.int32(-1))[piece_labels]
+    labels = np.append(ids, np.int32(-1)).take(piece_labels)
     regions = RunLengthLabels(labels, count)
     if not (is_continuous and settings.n_sweeps):
         return independent._replace(labels=labels, centers=regions.centers)
-    frozen = ~ndimage.maximum_filter(labels != predicted, 3)
+    frozen = ~_dilate_mask(labels != predicted)
     labels, centers = refine_above_min_area(
         context, labels, regions, frozen, settings.n_sweeps, settings.smoothness, min_area
     )

@@ -124,7 +124,25 @@ def test_motion_of_each_region():
     assert_array_equal([global_shift, shifts[1], shifts[6]], [[2, -7], [2, -7], [-3, 4]])
 
 
+@pytest.mark.parametrize("shift", [(0, 8), (-22, 27), (28, -28), (1, 15, -16)])
+def test_global_motion_beyond_the_search_radius(shift):
+    shape = (5, 160, 200)[-len(shift) :]
+    previous = ndimage.gaussian_filter(np.random.default_rng(0).random(shape, np.float32), 2)
+    labels = np.int32(np.indices(shape)[-1] // 20)
+    frame = np.roll(previous, shift, range(len(shape)))
+    assert_array_equal(estimate_motion(labels, 10, 1000 * previous, 1000 * frame)[0], shift)
+
+
 @pytest.mark.parametrize("frame", [np.ones((60, 80)), make_disc()], ids=["constant", "disc"])
 def test_flat_scene_keeps_its_labels(segmenter_class, frame):
     first, *_, last = segment_video(segmenter_class, [frame] * 3, 20)
     assert_array_equal(first, last)
+
+
+@pytest.mark.parametrize("step", [(0, 15), (9, -6)])
+def test_labels_follow_a_fast_pan(segmenter_class, photos, step):
+    corners = np.add((100, 150), np.outer(range(4), step))
+    frames = [photos[0][y : y + 240, x : x + 320] for y, x in corners]
+    first, *_, last = segment_video(segmenter_class, add_noise(frames, 2), 100)
+    expected = ndimage.shift(first.labels, corners[0] - corners[-1], order=0, cval=-1)
+    assert (last == expected)[expected >= 0].mean() > 0.85

@@ -1,7 +1,8 @@
 """Merging and boundary refinement of an existing label map."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -104,6 +105,12 @@ class MergeContext:
         return unpad_labels(padded_labels, labels.shape), compute_centers(geometry, labels.ndim)
 
 
+class _Borders(NamedTuple):
+    pairs: IndexArray
+    sizes: FloatArray
+    sums: FloatArray | None
+
+
 class RegionGraph:
     """The region adjacency graph of a `MergeContext` while its regions merge.
 
@@ -121,8 +128,8 @@ class RegionGraph:
         border_sums: FloatArray | None = None,
     ) -> None:
         leaves, plan, planes = context.regions, context._plan, context.planes.data
-        self.context, self.border_sums, count = context, border_sums, leaves.n_regions
-        self.pairs, self.sizes = leaves.edges
+        self.context, count = context, leaves.n_regions
+        self._borders = _Borders(*leaves.edges, border_sums)
         padded_labels = leaves.decode_padded()
         edges, _ = measure_edges(
             planes, padded_labels, count, context._metric, plan.n_luminance_channels,
@@ -147,32 +154,60 @@ class RegionGraph:
         ]
         self._table = np.hstack(columns, dtype=np.float32)
         self._leaf_sums = np.column_stack([self._table * self.areas[:, None], self.areas])
-        self.centers, self.means = self._table[:, :3], self._table[:, 3:]
         self._update_attributes()
 
     @property
     def n_regions(self) -> int:
         return len(self._survivors)
 
-    def _update_attributes(self) -> None:
-        """Derive the public arrays from the engine's graph."""
-        self.leaf_regions = self._survivors[self._indices]
-        sums = add_rows(self._leaf_sums, self._indices, self.n_regions)
-        self._table[self._survivors] = sums[:, :-1] / sums[:, -1:]
-        self.areas = self.areas.copy()
-        self.areas[self._survivors] = sums[:, -1]
+    @property
+    def centers(self) -> FloatArray:
+        return self._current_table[:, :3]
 
+    @property
+    def means(self) -> FloatArray:
+        return self._current_table[:, 3:]
+
+    @property
+    def sizes(self) -> FloatArray:
+        return self._current_borders.sizes
+
+    @property
+    def border_sums(self) -> FloatArray | None:
+        return self._current_borders.sums
+
+    def _update_attributes(self) -> None:
+        """Derive the public arrays from the engine's graph; those that few costs need, on use."""
+        self.leaf_regions = self._survivors.take(self._indices)
+        self.areas = self.areas.copy()
+        self.areas[self._survivors] = np.bincount(self._indices, self.context.regions.areas)
         pairs, _, counts = self._graph.edges
         self._is_used = np.arange(CHUNK) < counts[:, None]
-        ends = [self._survivors[pairs[:, side][self._is_used]] for side in (0, 1)]
-        keys, previous = _encode_pairs(*ends), self.leaf_regions[self.pairs.T]
-        order, is_kept = np.argsort(keys), previous[0] != previous[1]
-        edge_indices = np.full(len(self.pairs), -1, np.int32)
-        edge_indices[is_kept] = order[keys[order].searchsorted(_encode_pairs(*previous)[is_kept])]
+        ends = [self._survivors.take(pairs[:, side][self._is_used]) for side in (0, 1)]
         self.pairs = np.column_stack(ends).view(np.uint32)
-        self.sizes = np.bincount(edge_indices + 1, self.sizes, len(keys) + 1)[1:]
-        if self.border_sums is not None:
-            self.border_sums = add_rows(self.border_sums, edge_indices, len(keys))
+        for name in ("_current_table", "_current_borders"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _current_table(self) -> FloatArray:
+        sums = add_rows(self._leaf_sums, self._indices, self.n_regions)
+        self._table[self._survivors] = sums[:, :-1] / sums[:, -1:]
+        return self._table
+
+    @cached_property
+    def _current_borders(self) -> _Borders:
+        """Add up the borders, as of their last use, into the current edges."""
+        pairs, sizes, sums = self._borders
+        keys, previous = _encode_pairs(*self.pairs.T), self.leaf_regions[pairs.T]
+        order, is_kept = np.argsort(keys), previous[0] != previous[1]
+        edge_indices = np.full(len(pairs), -1, np.int32)
+        edge_indices[is_kept] = order[keys[order].searchsorted(_encode_pairs(*previous)[is_kept])]
+        self._borders = _Borders(
+            self.pairs,
+            np.bincount(edge_indices + 1, sizes, len(keys) + 1)[1:],
+            None if sums is None else add_rows(sums, edge_indices, len(keys)),
+        )
+        return self._borders
 
     def compute_ward_costs(self) -> FloatArray:
         """Return the engine's own cost of each edge."""
