@@ -21,6 +21,8 @@ def time_features():
     import sklearn_superpixels as sp
     from sklearn_superpixels.datasets import make_scenes
 
+    for name in sp.__all__:  # Resolves the lazy imports.
+        getattr(sp, name)
     images, masks = make_scenes(2, (160, 240), ragged=False, random_state=0)
     image, large_image = images[0], np.tile(images[0], (8, 8, 1))
     segmenter = sp.CASSegmenter(100)

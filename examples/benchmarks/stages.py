@@ -24,6 +24,7 @@ STAGES = {
     "edges": "Measuring and contracting edges",
     "merge": "Costs and choice of merges",
 }
+DRIVERS = {"measure_blocks", "measure_pixels"}  # Run as Python, to time the kernels that they call.
 CASES = [("22 MP", 12, 10_000), ("2.5 MP", 4, 2000), ("2.5 MP", 4, 25_000), ("2.5 MP", 4, 50_000)]
 N_REPEATS = 7
 elapsed = Counter()
@@ -43,7 +44,9 @@ def instrument_kernels():
             for name, value in list(vars(module).items()):
                 if isinstance(value, Dispatcher):
                     key = value.py_func.__module__.rpartition(".")[2]
-                    setattr(module, name, partial(run_timed, key, value))
+                    is_driver = value.py_func.__name__ in DRIVERS
+                    timed = value.py_func if is_driver else partial(run_timed, key, value)
+                    setattr(module, name, timed)
 
 
 def measure_stages(image, n_segments):

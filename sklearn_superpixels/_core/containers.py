@@ -11,7 +11,14 @@ from numpy.typing import ArrayLike
 from .._io.axes import ChannelAxis
 from .._io.georeferencing import Georeferencing, check_same_grid
 from .._io.masks import read_label_map, read_segments, relabel_sequential
-from .._io.metadata import FORMAT_VERSION, ImageMetadata, ImageProperties, Pixels, get_properties
+from .._io.metadata import (
+    FORMAT_VERSION,
+    NO_METADATA,
+    ImageMetadata,
+    ImageProperties,
+    Pixels,
+    get_properties,
+)
 from .._utils.arrays import ClassArray, FloatArray, ImageArray, LabelArray
 from .._utils.dtypes import find_common_dtype
 from .._utils.parallel import map_with_positions
@@ -65,7 +72,7 @@ def make_source_fields(
         "image": metadata.path or image,
         "channel_axis": channel_axis,
         "convert2lab": metadata.resolve_convert2lab(convert2lab),
-        **get_properties(metadata),
+        **({} if metadata is NO_METADATA else get_properties(metadata)),
     }
 
 

@@ -98,7 +98,7 @@ def as_pixels(
         array = np.array(array) if isinstance(array, np.memmap) else array
         if with_digest:
             metadata = replace(metadata, digest=compute_file_digest(metadata.path))
-    array = load_array(array)
+    array = array if type(array) is np.ndarray else load_array(array)
     if array.dtype.kind not in "buif":
         raise TypeError(f"An image holds real numbers or booleans; got dtype {array.dtype}.")
 

@@ -14,8 +14,9 @@ def is_auto(channel_axis: Any) -> bool:
 
 
 def check_channel_axis(channel_axis: Any) -> None:
-    is_index = isinstance(channel_axis, Integral) and not isinstance(channel_axis, bool)
-    if not (is_index or channel_axis is None or is_auto(channel_axis)):
+    if channel_axis is None or is_auto(channel_axis):
+        return
+    if isinstance(channel_axis, bool) or not isinstance(channel_axis, Integral):
         raise InvalidParameter(
             "channel_axis must be 'auto', an axis, None or, for a DataArray, a dimension name; "
             f"got {channel_axis!r}."

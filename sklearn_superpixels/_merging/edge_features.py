@@ -28,7 +28,7 @@ WALK_STEPS = (0, 1, 3, 7)  # Diffusion steps after which adjacent regions are co
 GUIDED_STEPS = (4, 12)  # Likewise, for diffusion that contrast impedes.
 CONTRAST_DECAY = 2.5  # A border of mean contrast has the conductance exp(-CONTRAST_DECAY).
 PALETTE_SIZE = 40
-MERGE_FRACTION = 0.25
+LEARNED_MERGE_FRACTION = 0.25
 MIN_PREDICTION = 1e-5  # Added to predictions, so that area breaks ties.
 
 
@@ -261,7 +261,9 @@ def collect_examples(
         memberships.append((members[small], members[large]))
         return graph.compute_ward_costs()
 
-    graph.merge(max(1, min(context.n_segments, n_regions) // 2), sample_pairs, MERGE_FRACTION)
+    graph.merge(
+        max(1, min(context.n_segments, n_regions) // 2), sample_pairs, LEARNED_MERGE_FRACTION
+    )
     stacked = [sparse.vstack(membership, "csr") for membership in zip(*memberships, strict=True)]
     targets = _compute_class_differences(stacked, leaves, ground_truths, ignore_label)
     is_labeled = ~np.isnan(targets)

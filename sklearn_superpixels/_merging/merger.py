@@ -32,13 +32,13 @@ from .._utils.parallel import map_images
 from .._utils.validation import InvalidParameter, check_int, check_real
 from .context import make_merge_context, refine_merged
 from .edge_features import (
-    MERGE_FRACTION,
+    LEARNED_MERGE_FRACTION,
     collect_examples,
     compute_learned_costs,
     make_feature_graph,
 )
 from .network import MergeNetwork
-from .tree import MergeTree, make_count_warning
+from .tree import MergeTree, make_merge_warning
 
 TRAINING_VALUES = 40_000_000  # Rows times columns: 160 MB for any number of images.
 
@@ -228,7 +228,7 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
                     f"{leaves.n_segments} segments to n_segments={self.n_segments}. Lower min_size "
                     "or n_segments, or let transform move borders with n_sweeps of 1 or more."
                 )
-        learned_options = (compute_costs, MERGE_FRACTION) if compute_costs else ()
+        learned_options = (compute_costs, LEARNED_MERGE_FRACTION) if compute_costs else ()
         steps.append(graph.merge(n_segments, *learned_options))
         merges, costs = map(np.concatenate, zip(*steps, strict=True))
         return MergeTree(leaves, graph.context.regions.areas.copy(), merges, costs), graph.context
@@ -263,7 +263,7 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         segmentations, merged = as_segmentations(X), []
         results = map_images(self._merge, segmentations, n_jobs=self.n_jobs, verbose=self.verbose)
         for leaves, (labels, count, centers) in zip(segmentations, results, strict=True):
-            if count and (message := make_count_warning(self.n_segments, count)):
+            if count and (message := make_merge_warning(self.n_segments, count)):
                 warnings.warn(message, stacklevel=2)
             merged.append(replace(leaves, labels=labels, n_segments=count, centers=centers))
         return merged

@@ -14,7 +14,7 @@ from .._utils.arrays import FloatArray, IndexArray, LabelArray
 from .._utils.validation import check_int
 
 
-def make_count_warning(expected: int, count: int) -> str | None:
+def make_merge_warning(expected: int, count: int) -> str | None:
     if count == expected:
         return None
     cause = "segments to start from" if count < expected else "groups of segments that do not touch"
@@ -94,7 +94,7 @@ class MergeTree(VersionedState):
         """
         segmentation, _ = self._cut(check_int(n_segments, "n_segments", 1))
         if segmentation.n_segments and (
-            message := make_count_warning(n_segments, segmentation.n_segments)
+            message := make_merge_warning(n_segments, segmentation.n_segments)
         ):
             warnings.warn(message, stacklevel=2)
         return segmentation

@@ -31,7 +31,7 @@ lazy from .._engine import (
 )
 lazy from .video import continue_segmentation
 
-MAX_GROUPED_VALUES = 2**16  # Arrays up to this size are validated together, for the batch route.
+MAX_GROUPED_VALUES = 2**16  # Arrays up to this size are validated together, for the batch loop.
 _NO_LABELS = np.empty(0, np.int32)
 
 

@@ -25,7 +25,7 @@ PROBE_RADIUS = 8
 LOCALITY_TOLERANCE = 1e-3  # As a fraction of a channel's range.
 
 
-class FeatureSource(NamedTuple):
+class FeatureStack(NamedTuple):
     source: Source  # Yields arrays with the channels first, all NaN on no-data.
     roles: dict[str, ChannelRole]  # Of every channel, by name.
     unscaled_names: tuple[str, ...]  # Of the channels that are in the user's own units.
@@ -77,7 +77,7 @@ def _check_locality(
 
 def make_feature_source(
     pixel_steps: Sequence[PixelStep], image: LargeArray, statistics: ImageStatistics, grid: TileGrid
-) -> FeatureSource:
+) -> FeatureStack:
     """Return the channels that `pixel_steps` would compute for the whole `image`."""
     steps = make_windowed_steps(
         pixel_steps,
@@ -103,4 +103,4 @@ def make_feature_source(
     tasks = [Task(partial(_check_locality, steps), probe, sources) for probe in probes]
     (roles, unscaled_names), *_ = grid.run_tasks(tasks, "checking")
     source = replace(source, convert=partial(_stack_features, compute))
-    return FeatureSource(source, roles, unscaled_names)
+    return FeatureStack(source, roles, unscaled_names)

@@ -1,4 +1,4 @@
-"""The batch route, every input type and a generic processor give equivalent results."""
+"""The batch loop, every input type and a generic processor give equivalent results."""
 
 import os
 import subprocess
@@ -31,7 +31,7 @@ from sklearn_superpixels.metrics import achievable_segmentation_accuracy as asa
         (lambda stack: np.concatenate([stack, stack[..., :1] | 254], axis=3), {}, 30),
     ],
 )
-def test_batch_route_equals_whole_image_route(
+def test_batch_loop_equals_whole_image_route(
     segmenter_class, photos, monkeypatch, convert, options, min_batched
 ):
     stack = photos[0][:420, :350].reshape(12, 35, 10, 35, 3).swapaxes(1, 2).reshape(-1, 35, 35, 3)
@@ -40,7 +40,7 @@ def test_batch_route_equals_whole_image_route(
     images = list(convert(stack))
     expected = segmenter_class(20, **options).fit_transform(images)
     monkeypatch.setattr(segment, "MIN_BATCH_SIZE", 1)
-    monkeypatch.setattr(segment, "segment_batch", batch_route := Mock(wraps=segment.segment_batch))
+    monkeypatch.setattr(segment, "segment_batch", batch_loop := Mock(wraps=segment.segment_batch))
     monkeypatch.setattr(segment, "_segment_image", fallback := Mock(wraps=segment._segment_image))
     for seg, single in zip(
         segmenter_class(20, **options).fit_transform(images), expected, strict=True
@@ -48,12 +48,12 @@ def test_batch_route_equals_whole_image_route(
         assert_array_equal(seg, single)
         assert_array_equal(seg.centers, single.centers)
         assert_array_equal(seg.weights, single.weights)
-    assert batch_route.called
+    assert batch_loop.called
     assert len(images) + 1 - fallback.call_count >= min_batched  # A constant image runs twice.
 
 
 @pytest.mark.parametrize(("shape", "n_segments"), [((1, 9), 4), ((32, 32), 75), ((90, 101), 9)])
-def test_batch_route_at_each_block_size(segmenter_class, photos, monkeypatch, shape, n_segments):
+def test_batch_loop_at_each_block_size(segmenter_class, photos, monkeypatch, shape, n_segments):
     images = [photos[0][y : y + shape[0], 200 : 200 + shape[1]] for y in range(150, 300, 30)]
     expected = segmenter_class(n_segments).fit_transform(images)
     monkeypatch.setattr(segment, "MIN_BATCH_SIZE", 1)

@@ -242,8 +242,8 @@ def _fill_scattered_gaps(
         filled.reshape(-1, n_bands)[indices].T.astype(np.float64),
         missing.reshape(-1, n_bands)[indices].T,
     )
-    floats, missing = filled.astype(np.result_type(filled, np.float32), copy=False), missing.copy()
-    for _ in range(_N_SCATTERED_PASSES):
+    floats = filled.astype(np.result_type(filled, np.float32), copy=False)
+    for index in range(_N_SCATTERED_PASSES):
         remaining = gaps.copy()
         fill_small_gaps(floats, missing, valid, remaining, predictors, slopes)
         is_filled = remaining < 0
@@ -252,6 +252,7 @@ def _fill_scattered_gaps(
             filled.put(gaps[is_filled], _round_to_dtype(estimates, filled.dtype))
         if is_filled.all():
             return None
+        missing = missing if index else missing.copy()
         missing.put(gaps[is_filled], False)
         gaps = gaps[~is_filled]
     return missing
@@ -268,7 +269,7 @@ def fill_missing_bands(
     rows = filled.reshape(-1, values.shape[3])
     valid = np.ones(values.shape[:3], bool) if valid is None else valid
     remaining = _fill_scattered_gaps(
-        filled, np.ascontiguousarray(missing), np.array(valid, order="C")
+        filled, np.require(missing, requirements=["C", "W"]), np.array(valid, order="C")
     )
     if remaining is None:
         return filled
