@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._core.containers import (
     Segmentation,
-    append_fill_row,
     as_segmentation,
     make_region_map,
 )
@@ -18,6 +17,7 @@ from ._engine import NamedChannels, compute_structure_map
 from ._segmentation import get_settings, read_input, resolve_settings
 from ._segmentation.dslic_segmenter import DSLICSegmenter
 from ._utils.arrays import FloatArray, ImageArray, LabelArray
+from ._utils.dtypes import append_fill_row
 from ._utils.validation import import_extra
 
 __all__ = [

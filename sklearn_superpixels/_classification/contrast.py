@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from .._core.containers import Segmentation, make_region_map
-from .._core.sources import get_source, read_source_pixels, restrict_to_labels
+from .._core.sources import get_extra_channels, get_source, read_source_pixels, restrict_to_labels
 from .._feature_extraction.bands import measure_means
 from .._feature_extraction.base import compute_column_means
-from .._feature_extraction.region import get_extra_channels
 from .._utils.arrays import FloatArray, IndexArray
 
 EDGE_SENSITIVITY = 2.0

@@ -20,7 +20,7 @@ from .._io.metadata import (
     get_properties,
 )
 from .._utils.arrays import ClassArray, FloatArray, ImageArray, LabelArray
-from .._utils.dtypes import find_common_dtype
+from .._utils.dtypes import append_fill_row
 from .._utils.parallel import map_with_positions
 from .._utils.validation import check_spacing
 from .batch import as_batch
@@ -393,19 +393,3 @@ def _as_segmentation_with_image(source: Any) -> Segmentation:
 def as_segmentations(X: Any) -> list[Segmentation]:
     """List a batch of `Segmentation` objects or pairs (image, labels)."""
     return map_with_positions(_as_segmentation_with_image, 0, as_batch(X))
-
-
-def append_fill_row(values: ArrayLike, n_segments: int, fill: Any) -> ClassArray:
-    """Append a no-data row, which label -1 indexes, to a table with a row for each segment."""
-    table = np.asarray(values)
-    if table.shape[:1] != (n_segments,):
-        raise ValueError(
-            f"Expected a value for each of {n_segments} segments; got shape {table.shape}."
-        )
-    if fill is None:
-        fill = {"f": np.nan, "i": -1}.get(table.dtype.kind, np.zeros((), table.dtype))
-    fill = np.asarray(fill)
-    if fill.dtype.kind in "biuf" and table.dtype.kind in "biuf":
-        dtype = find_common_dtype(table, fill)
-        table, fill = table.astype(dtype, copy=False), fill.astype(dtype)
-    return np.concatenate([table, np.broadcast_to(fill, (1, *table.shape[1:]))])

@@ -1,4 +1,7 @@
-"""The pixels of the image that a container was made from."""
+"""The pixels and channels of the image that a container was made from."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -6,7 +9,7 @@ from .._io.files import compute_file_digest
 from .._io.metadata import Pixels
 from .containers import FeatureImage, ImageContainer, Segmentation, compute_coverage
 from .pixels import as_pixels, select_pixels
-lazy from .._engine import NamedChannels
+lazy from .._engine import ChannelRole, NamedChannels
 lazy from .format_1 import restore_format_1_pixels
 
 
@@ -66,3 +69,20 @@ def restrict_to_labels(segmentation: Segmentation, pixels: Pixels) -> Pixels:
     if pixels.valid is None and labels.min() >= 0:
         return pixels
     return select_pixels(pixels, (labels >= 0).reshape(pixels.values.shape[:3]))
+
+
+def select_extra_channels[T](
+    channels: Mapping[str, T], roles: Mapping[str, ChannelRole]
+) -> dict[str, T]:
+    """Return the channels from pixel-feature steps, except the image's own color or bands."""
+    return {
+        name: channel
+        for name, channel in channels.items()
+        if roles.get(name) not in ("lightness", "chroma", "band")
+    }
+
+
+def get_extra_channels(segmentation: Segmentation) -> dict[str, Any]:
+    image = segmentation.image
+    is_features = isinstance(image, FeatureImage)
+    return select_extra_channels(image.channels, image.roles) if is_features else {}

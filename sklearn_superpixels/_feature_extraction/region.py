@@ -1,6 +1,6 @@
 """A feature table with a row for each superpixel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -16,11 +16,16 @@ from .._core.calibration import (
     check_calibration,
     fit_calibration,
 )
-from .._core.containers import FeatureImage, Segmentation, as_segmentations, set_public_module
+from .._core.containers import Segmentation, as_segmentations, set_public_module
 from .._core.estimators import BatchEstimator
-from .._core.sources import get_source, read_source_pixels, restrict_to_labels, sample_source_pixels
+from .._core.sources import (
+    get_extra_channels,
+    get_source,
+    read_source_pixels,
+    restrict_to_labels,
+    sample_source_pixels,
+)
 from .._engine import (
-    ChannelRole,
     RunLengthLabels,
     check_value_range,
     compute_value_range,
@@ -39,23 +44,6 @@ from .table import ImageKind, ImageSummary, TableBuilder
 from .value_range import ValueScale, fit_value_ranges, select_value_scale
 
 MAX_SAMPLED_IMAGES = 16  # The "components" group is fitted on this many images' worth of samples.
-
-
-def select_extra_channels[T](
-    channels: Mapping[str, T], roles: Mapping[str, ChannelRole]
-) -> dict[str, T]:
-    """Return the channels from pixel-feature steps, except the image's own color or bands."""
-    return {
-        name: channel
-        for name, channel in channels.items()
-        if roles.get(name) not in ("lightness", "chroma", "band")
-    }
-
-
-def get_extra_channels(segmentation: Segmentation) -> dict[str, Any]:
-    image = segmentation.image
-    is_features = isinstance(image, FeatureImage)
-    return select_extra_channels(image.channels, image.roles) if is_features else {}
 
 
 def _get_image_kind(segmentation: Segmentation, pixels: Pixels) -> ImageKind:

@@ -10,13 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._classification.base import get_fill_value
 from .._classification.classifier import SuperpixelClassifier, predict_rows
-from .._core.containers import append_fill_row
 from .._core.estimators import unwrap_frozen
 from .._io.axes import ChannelAxis
 from .._io.files import is_path
 from .._io.metadata import ImageMetadata
 from .._io.writing import choose_nodata, convert_to_raster_dtype
 from .._utils.arrays import ImageArray, IndexArray
+from .._utils.dtypes import append_fill_row
 from ._inputs import open_labels
 from ._output import assemble_tiles, check_out, check_out_dtype, write_geotiff
 from ._pipelines import split_model
