@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from .._core.borders import dilate_by_ball
 from .._core.containers import FeatureImage, Segmentation
 from .._core.sources import make_engine_input, read_source_pixels
 from .._engine import (
@@ -29,7 +30,7 @@ from .._engine import (
     translate,
 )
 from .._io.metadata import Pixels
-from .._utils.arrays import FloatArray, IndexArray, LabelArray, MaskArray
+from .._utils.arrays import FloatArray, IndexArray, LabelArray
 from .._utils.validation import InvalidParameter
 
 HYSTERESIS = 10.0  # The factor on the cost of merging pieces of different previous segments.
@@ -122,15 +123,6 @@ def _match_ids(
     return mapping
 
 
-def _dilate_mask(mask: MaskArray) -> MaskArray:
-    """Dilate `mask` in place by one pixel, diagonals included."""
-    for axis in range(mask.ndim):
-        view = mask.swapaxes(0, axis)
-        view[1:] |= view[:-1]
-        view[:-1] |= view[1:]
-    return mask
-
-
 def continue_segmentation(
     settings: SegmentationSettings,
     previous: Segmentation,
@@ -168,7 +160,7 @@ def continue_segmentation(
     regions = RunLengthLabels(labels, count)
     if not (is_continuous and settings.n_sweeps):
         return independent._replace(labels=labels, centers=regions.centers)
-    frozen = ~_dilate_mask(labels != predicted)
+    frozen = ~dilate_by_ball(labels != predicted, 1.75)  # By one pixel, diagonals included.
     labels, centers = refine_above_min_area(
         context, labels, regions, frozen, settings.n_sweeps, settings.smoothness, min_area
     )
