@@ -15,6 +15,8 @@ from .._utils.arrays import ImageArray
 
 MAX_DISTORTION = 4.0
 MAX_ROUNDING_DISTORTION = 1.1  # Of a grid whose size is that of the image divided and rounded.
+MAX_SPATIAL_STEP_RATIO = 0.85
+MIN_SAMPLE_SIDE, MAX_SAMPLE_SIDE = 6, 64
 
 
 def _compute_distortion(grid_shape: Shape, shape: Shape) -> float:
@@ -23,14 +25,25 @@ def _compute_distortion(grid_shape: Shape, shape: Shape) -> float:
     return 1.0 if grid_shape[-1] == grid_shape[-2] else max(ratio, 1 / ratio)
 
 
-def may_have_channels_first(map_shape: Shape, shape: Shape) -> bool:
+def _is_last_axis_spatial(feature_map: Any) -> bool:
+    """Return whether neighbors along the last axis are much more alike than along the first."""
+    values = load_array(feature_map)[:MAX_SAMPLE_SIDE, ..., :MAX_SAMPLE_SIDE].astype(np.float32)
+    if min(values.shape) < MIN_SAMPLE_SIDE:
+        return False
+    first, last = (np.nansum(np.abs(np.diff(values, axis=axis))) for axis in (0, -1))
+    return bool(last < MAX_SPATIAL_STEP_RATIO * first)
+
+
+def may_have_channels_first(feature_map: Any, shape: Shape) -> bool:
     """Return whether a map fits an image of `shape` as well with channels first as last."""
+    map_shape = tuple(feature_map.shape)
     if len(map_shape) != len(shape) + 1 or map_shape[:-1] == shape or 0 in map_shape:
         return False
-    if map_shape[-3] == map_shape[-2]:  # A square grid speaks for the documented layout.
-        return False
     first, last = (_compute_distortion(grid, shape) for grid in (map_shape[1:], map_shape[:-1]))
-    return first <= min(max(last, MAX_ROUNDING_DISTORTION), 1.5)
+    if first > min(max(last, MAX_ROUNDING_DISTORTION), 1.5):
+        return False
+    # A square grid fits every image, so only its values can contradict the documented layout.
+    return map_shape[-3] != map_shape[-2] or _is_last_axis_spatial(feature_map)
 
 
 def read_feature_map(
@@ -51,7 +64,7 @@ def read_feature_map(
         elif is_auto(channel_axis) and not (
             is_data_array(source) and list_channel_dimensions(source)
         ):
-            if may_have_channels_first(tuple(source.shape), shape):
+            if may_have_channels_first(source, shape):
                 raise ValueError(
                     f"{message} does not cover an image of shape {shape} with channels last, or "
                     "also with channels first. Pass channel_axis=0 or channel_axis=-1."

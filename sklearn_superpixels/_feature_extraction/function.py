@@ -126,7 +126,7 @@ class FunctionFeatures(PixelStep):
     def _name_channels(
         self, output: ImageArray, shape: tuple[int, ...], existing_names: tuple[str, ...]
     ) -> dict[str, ImageArray]:
-        if may_have_channels_first(output.shape, shape) and not self._names_set_roles:
+        if may_have_channels_first(output, shape) and not self._names_set_roles:
             raise ValueError(
                 f"func returned shape {output.shape}, which may have its channels first, for an "
                 f"image of shape {shape}. Return the channels last, or as a mapping by name."

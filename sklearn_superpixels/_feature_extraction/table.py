@@ -60,16 +60,19 @@ class ImageSummary(NamedTuple):
     channel_axis: ChannelAxis = "auto"
 
 
-def _find_empty_regions(regions: RunLengthLabels, pixels: Pixels) -> MaskArray:
-    """Return which regions lack every band on every pixel."""
-    assert pixels.missing is not None
+def _exclude_empty_regions(
+    regions: RunLengthLabels, pixels: Pixels
+) -> tuple[Pixels, MaskArray | None]:
+    """Find the regions that lack every band, and keep their estimates out of nearby filters."""
+    if (
+        pixels.missing is None
+        or (has_data := count_channels(pixels.missing) < pixels.n_channels).all()
+    ):
+        return pixels, None
     is_empty = np.ones(regions.n_regions + 1, bool)
-    is_empty[
-        regions.decode()[
-            (count_channels(pixels.missing) < pixels.n_channels).reshape(regions.shape)
-        ]
-    ] = False
-    return is_empty[:-1]
+    is_empty[regions.decode()[has_data.reshape(regions.shape)]] = False
+    valid = has_data if pixels.valid is None else has_data & pixels.valid
+    return replace(pixels, valid=valid), is_empty[:-1]
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ class TableBuilder:
         if pixels.n_channels < self.spec.n_channels:  # A gray image among color ones.
             missing = None if pixels.missing is None else pixels.missing.repeat(3, axis=3)
             pixels = replace(pixels, values=pixels.values.repeat(3, axis=3), missing=missing)
+        pixels, is_empty = _exclude_empty_regions(regions, pixels)
         window = ImageWindow(
             spec=self.spec,
             pixels=pixels,
@@ -122,7 +126,7 @@ class TableBuilder:
             for name in sorted(names | {"means"} if self.with_means else names)
             for column_name, column in MEASUREMENTS[name](window).items()
         }
-        if pixels.missing is not None and (is_empty := _find_empty_regions(regions, pixels)).any():
+        if is_empty is not None:
             for key, column in measurements.items():
                 if key[0] not in GEOMETRIC_MEASUREMENTS:
                     measurements[key] = np.where(is_empty, np.nan, column)

@@ -1,6 +1,7 @@
 """xarray DataArrays: their named dimensions, and what rioxarray knows about them."""
 
 import os
+import warnings
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
@@ -87,6 +88,31 @@ def _read_transform(array: Any, rio: Any) -> Any:
     return stored if np.abs(offsets).max() < 0.01 else derived
 
 
+def _get_source_path(array: Any) -> Path | None:
+    """Return the file that rioxarray opened `array` from, if it still exists."""
+    source = array.encoding.get("source", "")
+    return Path(source) if "rasterio_dtype" in array.encoding and os.path.isfile(source) else None
+
+
+def _read_control_points(array: Any, rio: Any) -> tuple[Any, Any]:
+    """Return the ground control points and the RPCs, unless slicing has outdated them."""
+    gcps, rpcs = rio.get_gcps(), rio.get_rpcs()
+    if (gcps or rpcs) and (path := _get_source_path(array)):
+        with open_dataset(path) as dataset:
+            is_unchanged = convert_from_rasterio(None, None, (gcps, None), rpcs) == (
+                convert_from_rasterio(None, None, (dataset.gcps[0], None), dataset.rpcs)
+            )
+            if is_unchanged and rio.shape != dataset.shape:
+                warnings.warn(
+                    f"The DataArray has shape {rio.shape}, but its control points describe the "
+                    f"{dataset.shape} pixels of {path}, so they are not used. To keep them, crop "
+                    "the file with gdal_translate.",
+                    stacklevel=2,
+                )
+                return None, None
+    return gcps, rpcs
+
+
 def _ask_rioxarray(array: Any, y_name: Any, x_name: Any) -> tuple[Any, dict[str, Any]]:
     """Return the no-data value, and the `ImageMetadata` fields of georeferencing."""
     attributes = {*each.attrs for each in (array, *array.coords.values())}
@@ -98,7 +124,7 @@ def _ask_rioxarray(array: Any, y_name: Any, x_name: Any) -> tuple[Any, dict[str,
     rio = array.rio.set_spatial_dims(*(x_name, y_name)[:: -1 if is_transposed else 1]).rio
     with suppress(OverflowError):  # No value of this dtype equals it.
         nodata = None if array.dtype == bool else rio.nodata  # A comparison keeps the attribute.
-    affine, gcps, rpcs = _read_transform(array, rio), rio.get_gcps(), rio.get_rpcs()
+    affine, (gcps, rpcs) = _read_transform(array, rio), _read_control_points(array, rio)
     if affine is not None and is_transposed:
         affine @= type(affine).permutation()
     return nodata, convert_from_rasterio(rio.crs, affine, (gcps, rio.crs), rpcs)
@@ -131,11 +157,8 @@ def _read_band_fields(array: Any, dimension: Any) -> dict[str, Any]:
 def _has_alpha(array: Any, axis: int) -> bool:
     """Apply the rule for files to an array from rioxarray, which drops color tags."""
     is_tagged = array.dtype == np.uint8 and array.shape[axis] == 4  # GDAL's default.
-    if (
-        os.path.isfile(source := array.encoding.get("source", ""))
-        and "rasterio_dtype" in array.encoding
-    ):
-        with suppress(AttributeError, IndexError, TypeError), open_dataset(Path(source)) as dataset:
+    if path := _get_source_path(array):
+        with suppress(AttributeError, IndexError, TypeError), open_dataset(path) as dataset:
             is_tagged = dataset.colorinterp[array.band.data[-1] - 1].name == "alpha"
     if not is_tagged or array.ndim != 3 or array.shape[axis] == 1:
         return False

@@ -13,7 +13,7 @@ from .files import find_sidecar_files
 from .limits import check_size
 from .metadata import ImageMetadata, LazyImage, ReadRequest
 from .orientation import apply_orientation, is_transposing
-from .raster import open_raster
+from .raster import RasterArray, open_dataset, open_raster
 
 _GRAY_MODES = ("1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _ORIENTATION_TAG = 274
@@ -36,7 +36,8 @@ def _get_orientation(image: Any, path: Path | None = None) -> int | None:
 
 def _is_lossy(image: Any) -> bool:
     if image.format == "WEBP" and image.filename:  # Pillow does not report the kind of chunk.
-        return b"VP8L" not in Path(image.filename).read_bytes()
+        with open_dataset(Path(image.filename)) as dataset:
+            return RasterArray(Path(image.filename), dataset, as_labels=True).metadata.is_lossy
     return image.format in ("AVIF", "JPEG", "MPO")
 
 

@@ -74,6 +74,10 @@ def _check_complete(path: Path, dataset: Any) -> None:
     names = dataset.subdatasets if dataset.driver != "GTiff" else []
     if len(names) > 1 or dataset.count == 0:
         raise ValueError(f"it holds {len(names)} images, {names[:5]}. Save one of them alone.")
+    if dataset.driver == "XYZ":  # It has no header, and absent points are no-data.
+        has_line_end = np.memmap(path, mode="r")[-1] in b"\r\n"
+        if not has_line_end and dataset.nodata is not None:
+            raise ValueError("it is truncated: its last line has no end, and points are missing.")
     minimum = dataset.count * math.prod(dataset.shape) * np.dtype(dataset.dtypes[0]).itemsize
     maximum, header = minimum + _MAX_HEADER_BYTES, dataset.tags(ns="ENVI")
     if dataset.driver == "PCIDSK":  # Its header counts blocks of 512 bytes.
@@ -191,7 +195,9 @@ class RasterArray(WindowedArray):
             scales=scales if self._palette is None else None,
             offsets=offsets if self._palette is None else None,
             is_color=is_rgb or (None if len(self._bands) == 1 or is_untagged else False),
-            is_lossy=dataset.driver == "JPEG" or structure.get("COMPRESSION", "").endswith("JPEG"),
+            is_lossy=dataset.driver == "JPEG"
+            or structure.get("COMPRESSION", "").endswith("JPEG")
+            or structure.get("COMPRESSION_REVERSIBILITY") == "LOSSY",
             has_false_alpha=dataset.count in alpha_tags and dataset.count in self._bands,
         )
 

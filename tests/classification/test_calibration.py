@@ -11,6 +11,7 @@ import rasterio
 import rioxarray
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, average_precision_score, log_loss, roc_auc_score
@@ -205,6 +206,17 @@ def test_channels_first_feature_map(shape):
         segmentation.pool_features(values)
     with pytest.raises(ValueError, match="channels first"):
         sp.FunctionFeatures(lambda _: values).transform([BANDS[0]])
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 32), (20, 20, 30)])
+def test_feature_map_with_as_many_channels_as_rows(shape):
+    segmentation = sp.Segmentation.from_labels(LABELS, BANDS[0])
+    values = ndimage.gaussian_filter(np.random.default_rng(0).random(shape), (0, 1, 1))
+    with pytest.raises(ValueError, match="channel_axis=0"):
+        segmentation.pool_features(values)
+    values = ndimage.gaussian_filter(np.random.default_rng(0).random(shape), (1, 1, 0))
+    expected = segmentation.pool_features(values, channel_axis=-1)
+    assert_array_equal(segmentation.pool_features(values), expected)
 
 
 @pytest.mark.parametrize("step", [sp.CASSegmenter(9), sp.BandFeatures()])

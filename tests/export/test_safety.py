@@ -208,3 +208,14 @@ def test_unrepresentable_column_is_named(tmp_path, name, column, values):
     with pytest.raises(ValueError, match=f"(?i)column '{column}'"):
         write_polygons([[0, 1]], name, {column: values})
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("location", [{"gcps": GCPS, "crs": "EPSG:4326"}, {"rpcs": RPCS}])
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_slice_does_not_inherit_control_points(location):
+    with rasterio.open("a.tif", "w", "GTiff", 80, 60, 1, dtype="uint8", **location) as dataset:
+        dataset.write(LABELS, 1)
+    image = rioxarray.open_rasterio("a.tif")[:, 20:]
+    with pytest.warns(UserWarning, match=r"control points describe the \(60, 80\)"):
+        [segmentation] = sp.CASSegmenter(4).fit_transform([image])
+    assert (segmentation.gcps, segmentation.rpcs, segmentation.crs) == (None, None, None)

@@ -15,7 +15,8 @@ from PIL import Image
 
 import sklearn_superpixels as sp
 from sklearn_superpixels._core.pixels import as_pixels
-from sklearn_superpixels._io.readers import is_image_file
+from sklearn_superpixels._io.metadata import ReadRequest
+from sklearn_superpixels._io.readers import is_image_file, open_source
 
 STACK = np.random.default_rng(0).integers(1, 250, (10, 100, 120), np.uint8)
 RASTERS = {
@@ -330,3 +331,20 @@ def test_format_2_segmentation_keeps_its_table(tmp_path, write_raster, kind):
     features = sp.SuperpixelFeatures("bands")
     actual = features.fit_transform([load_as_format_2(expected, image=source, digest=digest)])
     assert_allclose(actual, features.fit_transform([expected]))
+
+
+def test_truncated_xyz(tmp_path):
+    path = tmp_path / "a.xyz"
+    text = "\n".join(f"{x} {-y} {STACK[0, y, x]}" for y, x in np.ndindex(20, 30))
+    path.write_text(text)
+    assert_array_equal(as_pixels(path).values[0, ..., 0], STACK[0, :20, :30])
+    path.write_text(text[: text.index("\n12 -15") - 1])
+    with pytest.raises(ValueError, match=r"a\.xyz.*truncated"):
+        as_pixels(path)
+
+
+@pytest.mark.parametrize("is_lossless", [True, False])
+def test_webp_states_whether_it_is_lossy(tmp_path, is_lossless):
+    Image.fromarray(STACK[0]).save(tmp_path / "a.webp", lossless=is_lossless, xmp=b"VP8L")
+    image = open_source(tmp_path / "a.webp", ReadRequest(as_labels=True))
+    assert image.metadata.is_lossy != is_lossless

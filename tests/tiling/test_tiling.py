@@ -191,3 +191,13 @@ def test_classifier_fitted_on_a_crop_predicts_the_scene(scene, capsys):
     assert_array_equal(out, model[-1].predict([(image, labels)])[0])
     assert (out == mask).mean() > 0.95
     assert "12/12" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("group", ["texture", "filters", "context"])
+def test_segments_without_data_do_not_affect_their_neighbors(group):
+    image, (y, x) = np.random.default_rng(0).random((120, 160)), np.indices((120, 160))
+    image[20:100, 20:120], labels = np.nan, y // 20 * 8 + x // 20
+    features = sp.SuperpixelFeatures(group)
+    expected = features.fit_transform([(image, labels)])
+    actual = tiling.features_tiled(features, image, labels, tile_size=48)
+    assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)
