@@ -94,23 +94,23 @@ def _get_source_path(array: Any) -> Path | None:
     return Path(source) if "rasterio_dtype" in array.encoding and os.path.isfile(source) else None
 
 
-def _read_control_points(array: Any, rio: Any) -> tuple[Any, Any]:
-    """Return the ground control points and the RPCs, unless slicing has outdated them."""
-    gcps, rpcs = rio.get_gcps(), rio.get_rpcs()
-    if (gcps or rpcs) and (path := _get_source_path(array)):
-        with open_dataset(path) as dataset:
-            is_unchanged = convert_from_rasterio(None, None, (gcps, None), rpcs) == (
-                convert_from_rasterio(None, None, (dataset.gcps[0], None), dataset.rpcs)
+def _has_stale_control_points(array: Any, gcps: Any, rpcs: Any, shape: tuple[int, int]) -> bool:
+    """Return whether the array is a slice that still has the control points of its whole file."""
+    if not (gcps or rpcs) or not (path := _get_source_path(array)):
+        return False
+    with open_dataset(path) as dataset:
+        own, stored = (
+            convert_from_rasterio(None, None, (points, None), coefficients)
+            for points, coefficients in ((gcps, rpcs), (dataset.gcps[0], dataset.rpcs))
+        )
+        if is_stale := own == stored and shape != dataset.shape:
+            warnings.warn(
+                f"The DataArray has shape {shape}, but its control points describe the "
+                f"{dataset.shape} pixels of {path}, so they are not used. To keep them, crop the "
+                "file with gdal_translate.",
+                stacklevel=2,
             )
-            if is_unchanged and rio.shape != dataset.shape:
-                warnings.warn(
-                    f"The DataArray has shape {rio.shape}, but its control points describe the "
-                    f"{dataset.shape} pixels of {path}, so they are not used. To keep them, crop "
-                    "the file with gdal_translate.",
-                    stacklevel=2,
-                )
-                return None, None
-    return gcps, rpcs
+    return bool(is_stale)
 
 
 def _ask_rioxarray(array: Any, y_name: Any, x_name: Any) -> tuple[Any, dict[str, Any]]:
@@ -124,7 +124,9 @@ def _ask_rioxarray(array: Any, y_name: Any, x_name: Any) -> tuple[Any, dict[str,
     rio = array.rio.set_spatial_dims(*(x_name, y_name)[:: -1 if is_transposed else 1]).rio
     with suppress(OverflowError):  # No value of this dtype equals it.
         nodata = None if array.dtype == bool else rio.nodata  # A comparison keeps the attribute.
-    affine, (gcps, rpcs) = _read_transform(array, rio), _read_control_points(array, rio)
+    affine, gcps, rpcs = _read_transform(array, rio), rio.get_gcps(), rio.get_rpcs()
+    if _has_stale_control_points(array, gcps, rpcs, rio.shape):
+        return nodata, {}
     if affine is not None and is_transposed:
         affine @= type(affine).permutation()
     return nodata, convert_from_rasterio(rio.crs, affine, (gcps, rio.crs), rpcs)
