@@ -1,4 +1,4 @@
-"""All of Numba's machinery: the three JIT decorators, parallel execution, and a vector type."""
+"""All of Numba's machinery: the JIT decorators, parallel execution, and a vector type."""
 
 import os
 from collections.abc import Callable
@@ -38,13 +38,33 @@ _FINGERPRINT = compute_fingerprint(
 event.register("numba:compile", CompilationNotice(__name__.rpartition(".")[0]))
 
 
-def _make_dispatcher(function: Kernel, **options: Any) -> Any:
+def _make_dispatcher(function: Kernel, role: str, **options: Any) -> Any:
+    vars(function)["jit_role"] = role
     dispatcher = numba.njit(**options, **_OPTIONS)(function)
     if numba.config.DISABLE_JIT:
         return dispatcher
     if IS_SHORT_PIPELINE:
         short_pipeline.adapt_dispatcher(dispatcher)
+    if role != "inline":
+        with suppress(RuntimeError):  # No cache directory is writable.
+            dispatcher.enable_caching()
+        if IS_SHORT_PIPELINE:
+            short_pipeline.adapt_cache(dispatcher)
     dispatcher.compile = defer_interrupts()(pause_garbage_collection()(dispatcher.compile))
+    return dispatcher
+
+
+def _make_kernel(function: Kernel, role: str) -> Kernel:
+    if numba.config.DISABLE_JIT:
+        return function
+    function.__qualname__ += f"_{_FINGERPRINT}"
+    callee = _make_dispatcher(
+        function, role, forceinline=False, no_cpython_wrapper=IS_SHORT_PIPELINE
+    )
+    if not IS_SHORT_PIPELINE:
+        return callee
+    dispatcher = _make_dispatcher(short_pipeline.make_entry_point(callee), "driver")
+    dispatcher.callee = callee
     return dispatcher
 
 
@@ -53,27 +73,24 @@ def kernel(function: Kernel) -> Kernel:
 
     Other kernels call its machine code, so it must be a global of its module, and is not inlined.
     """
-    if numba.config.DISABLE_JIT:
-        return function
-    function.__qualname__ += f"_{_FINGERPRINT}"
-    dispatcher = _make_dispatcher(function, forceinline=False)
-    with suppress(RuntimeError):  # No cache directory is writable.
-        dispatcher.enable_caching()
-    if IS_SHORT_PIPELINE:
-        short_pipeline.adapt_kernel(dispatcher)
-    return dispatcher
+    return _make_kernel(function, "kernel")
+
+
+def driver(function: Kernel) -> Kernel:
+    """Like `kernel`, for a function without a hot loop of its own, which compiles unoptimized."""
+    return _make_kernel(function, "driver")
 
 
 def inline(function: Kernel) -> Kernel:
     """Compile `function` into the kernels that call it."""
-    return _make_dispatcher(function, forceinline=True, no_cpython_wrapper=True)
+    return _make_dispatcher(function, "inline", forceinline=True, no_cpython_wrapper=True)
 
 
 def stage(function: Kernel) -> Kernel:
     """Keep `function` as Python, where it can use threads, and let kernels compile it too."""
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = _make_dispatcher(function, forceinline=False, no_cpython_wrapper=True)
+    dispatcher = _make_dispatcher(function, "inline", forceinline=False, no_cpython_wrapper=True)
     # Numba types a global by `_numba_type_`, which refers to `dispatcher` only weakly.
     vars(function).update(dispatcher=dispatcher, _numba_type_=numba.types.Dispatcher(dispatcher))
     return function

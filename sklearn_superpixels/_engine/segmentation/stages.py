@@ -10,7 +10,7 @@ import numpy as np
 from ..._utils.arrays import FloatArray
 from ..filters.features import add_cas_features
 from ..filters.neighborhood import downsample_rows
-from ..jit import kernel, run_parallel, stage
+from ..jit import driver, kernel, run_parallel, stage
 from ..layout import (
     FIRST_CHANNEL,
     Metric,
@@ -123,7 +123,7 @@ def _measure_strip(
     return StripRegions(RegionAdjacencyGraph(sums, edges), components, padded_labels, luminance)
 
 
-@kernel
+@driver
 def measure_blocks(
     blocks: Planes, top: int, state: SegmentationState, plan: SegmentationPlan
 ) -> StripRegions:
@@ -134,7 +134,7 @@ def measure_blocks(
     return _measure_strip(blocks, padded_labels, state.metric, spacing, plan)
 
 
-@kernel
+@driver
 def measure_pixels(
     planes: Planes,
     blocks: Planes,

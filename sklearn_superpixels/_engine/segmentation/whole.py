@@ -6,7 +6,7 @@ from ..._utils.arrays import FloatArray, ImageArray, LabelArray, MaskArray
 from ..filters.color import load_planes
 from ..filters.features import allocate_downsampled
 from ..filters.neighborhood import downsample_rows
-from ..jit import kernel, stage
+from ..jit import driver, kernel, stage
 from ..jit.lanes import load_quad, store_quad
 from ..jit.vector import LANES
 from ..layout import Metric, Planes, RegionTable, allocate_planes
@@ -41,14 +41,10 @@ def _merge_strip(
     return sums
 
 
-@kernel
-def segment_whole(
+@stage
+def _segment_planes(
     planes: Planes, plan: SegmentationPlan, out: LabelArray
 ) -> tuple[RegionTable, FloatArray, FloatArray]:
-    """Write the labels to `out`; return the segments' sums, and the features' weights and ranges.
-
-    If the blocks are pixels, `planes` has room for the derived features.
-    """
     (depth, height, width), (thickness, side), blocks = out.shape, plan.grid.block_shape, planes
     if side > 1:
         blocks = allocate_downsampled(
@@ -68,6 +64,17 @@ def segment_whole(
             break
     metric = make_sharp_metric(state.metric, plan.n_sharp_channels, plan.grid.block_shape)
     return _merge_strip(strip, metric, make_merge_target(plan, True), 0, out), weights, ranges
+
+
+@driver
+def segment_whole(
+    planes: Planes, plan: SegmentationPlan, out: LabelArray
+) -> tuple[RegionTable, FloatArray, FloatArray]:
+    """Write the labels to `out`; return the segments' sums, and the features' weights and ranges.
+
+    If the blocks are pixels, `planes` has room for the derived features.
+    """
+    return _segment_planes(planes, plan, out)
 
 
 @kernel
@@ -95,7 +102,7 @@ def segment_batch(
             0, height, rows[0][i : i + 1], rows[1][i : i + 1], rows[2][i : i + 1], all_valid,
             low[i], gain[i], to_lab, planes,
         )  # fmt: skip
-        sums, image_weights, ranges = segment_whole(planes, plan, labels[i : i + 1])
+        sums, image_weights, ranges = _segment_planes(planes, plan, labels[i : i + 1])
         for k in range(geometry.shape[1]):
             store_quad(geometry, i, k, load_quad(sums, 0, k))
         varies[i] = False

@@ -3,6 +3,7 @@
 It changes no result. Without it, kernels take several times as long to compile.
 """
 
+from functools import update_wrapper
 from typing import Any
 
 from .compiler import Compiler
@@ -22,8 +23,22 @@ def adapt_dispatcher(dispatcher: Any) -> None:
     ignore_literal_arguments(dispatcher)
 
 
-def adapt_kernel(dispatcher: Any) -> None:
-    share_machine_code(dispatcher)
+def adapt_cache(dispatcher: Any) -> None:
     if hasattr(dispatcher._cache, "_cache_file"):
         dispatcher._cache.__class__ = DirectCache
         dispatcher._cache._cache_file.__class__ = CheckedCacheFile
+
+
+def make_entry_point(callee: Any) -> Any:
+    """Return a function that only calls the dispatcher `callee`, with the same parameters.
+
+    It carries the CPython wrapper, which thus compiles only for the kernels that Python calls.
+    """
+    share_machine_code(callee)
+    function, code = callee.py_func, callee.py_func.__code__
+    parameters = ", ".join(code.co_varnames[: code.co_argcount])
+    source = compile(f"lambda {parameters}: callee({parameters})", code.co_filename, "eval")
+    entry_point = update_wrapper(eval(source, {"callee": callee}), function, updated=())
+    entry_point.__qualname__ += "_entry"
+    del entry_point.__wrapped__
+    return entry_point

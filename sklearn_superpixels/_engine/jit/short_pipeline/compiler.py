@@ -12,7 +12,7 @@ from numba.core.compiler import CompilerBase
 from numba.core.compiler_machinery import AnalysisPass, PassManager, register_pass
 from numba.core.registry import cpu_target
 
-from .libraries import InlineLibrary, KernelLibrary
+from .libraries import DriverLibrary, InlineLibrary, KernelLibrary
 from .typing_context import INFERENCE_CONTEXT, LOWERING_CONTEXT
 
 
@@ -65,18 +65,20 @@ _PASSES = (
     typed_passes.NoPythonBackend,
 )
 
+_LIBRARIES = frozendict(inline=InlineLibrary, kernel=KernelLibrary, driver=DriverLibrary)
+
 # Each call parses an LLVM module.
 _get_abi_size = cache(cpu_target.target_context.get_abi_sizeof)
 
 
 class Compiler(CompilerBase):
-    """Compiles a function with a CPython wrapper to machine code, and any other to LLVM IR."""
+    """Compiles kernels and drivers to machine code, and any other function to LLVM IR."""
 
     def define_pipelines(self) -> list[Any]:
         state, context = self.state, self.state.targetctx  # A copy for this compilation.
         state.typingctx, context.typing_context = INFERENCE_CONTEXT, LOWERING_CONTEXT
         context.get_abi_sizeof = _get_abi_size
-        library_class = InlineLibrary if state.flags.no_cpython_wrapper else KernelLibrary
+        library_class = _LIBRARIES[state.func_id.func.jit_role]
         state.library = library_class(context.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         if library_class is InlineLibrary:

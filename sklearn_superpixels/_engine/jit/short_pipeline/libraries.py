@@ -12,13 +12,26 @@ from llvmlite import binding as llvm
 from numba.core.codegen import JITCodeLibrary
 
 
+def _disable_optimization(module: Any) -> None:
+    for function in module.functions:
+        if not function.is_declaration and b"alwaysinline" not in b" ".join(function.attributes):
+            function.add_function_attribute("noinline")
+            function.add_function_attribute("optnone")
+
+
 class _Library(JITCodeLibrary):
+    def _simplify(self, module: Any) -> None:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_refprune_pass()
+        passes.run(module, self._codegen._pass_builder())
+
     def _optimize_functions(self, module: Any) -> None:
-        # Without this pass before inlining, some kernels are up to 45% slower. Numba uses opt=3.
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager(opt=1)
-                passes.run(function, builder)
+        self._simplify(module)  # Without this before inlining, some kernels are up to 45% slower.
 
 
 class InlineLibrary(_Library):
@@ -31,31 +44,35 @@ class InlineLibrary(_Library):
         self._finalized = True
 
 
-class KernelLibrary(_Library):
-    """A kernel and its CPython wrapper, with all callees except other kernels."""
+class DriverLibrary(_Library):
+    """Machine code that spends its time in the kernels that it calls, and is not optimized."""
 
-    def add_ir_module(self, module: Any) -> None:
-        if module.name == "wrapper":  # It is long, and its run time is in the calls that it makes.
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.attributes.add("noinline")
-                    function.attributes.add("optnone")
-        super().add_ir_module(module)
+    def _optimize_functions(self, module: Any) -> None:
+        if "cpython" not in "".join(function.name for function in module.functions):
+            self._simplify(module)
 
-    def _optimize_final_module(self) -> None:
-        module, codegen = self._final_module, self._codegen
-        for function in module.functions:
+    def _link_callees(self) -> None:
+        for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:  # Linked from another library.
                 function.linkage = llvm.Linkage.internal
+
+    def _optimize_final_module(self) -> None:
+        self._link_callees()
         passes = llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_refprune_pass()
-        passes.run(module, codegen._pass_builder())
-        passes, builder = codegen._module_pass_manager()
-        passes.run(module, builder)
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(self._final_module, self._codegen._pass_builder())
+        _disable_optimization(self._final_module)
+
+
+class KernelLibrary(DriverLibrary):
+    """The optimized machine code of a kernel, with all callees except other kernels."""
+
+    def _optimize_final_module(self) -> None:
+        self._link_callees()
+        self._simplify(self._final_module)
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 def _load_kernel(path: str, argument_types: tuple[Any, ...], symbol: str) -> None:
@@ -63,7 +80,7 @@ def _load_kernel(path: str, argument_types: tuple[Any, ...], symbol: str) -> Non
 
     Symbols contain a counter, so the kernel's own differs if another process compiled it.
     """
-    dispatcher = pkgutil.resolve_name(path)
+    dispatcher = pkgutil.resolve_name(path).callee
     dispatcher.compile(argument_types)
     result = dispatcher.overloads[argument_types]
     llvm.add_symbol(symbol, result.library.get_pointer_to_function(result.fndesc.mangled_name))

@@ -91,7 +91,7 @@ class _MemoizingContext(typing.Context):
 class _SubstitutingContext(_MemoizingContext):
     def resolve_value_type(self, value: Any) -> Any:
         if callable(value) and isinstance(value, Hashable):
-            value = _SUBSTITUTES.get(value, value)
+            value = _SUBSTITUTES.get(value) or getattr(value, "callee", value)
         return super().resolve_value_type(value)
 
 
