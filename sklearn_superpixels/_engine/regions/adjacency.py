@@ -32,6 +32,7 @@ from .merge import MergeCost, compose_mappings, compute_merge_costs, select_merg
 from .tables import add_to_sums, pool_sums
 
 MERGE_FRACTION = 0.45  # Fraction of regions considered per merge iteration.
+CHAIN_FRACTION = 0.2  # With fewer merges left per region, no fragment waits for another iteration.
 MAX_BLOCK_REGIONS = 4096  # Edges are contracted in blocks whose hash table stays in the cache.
 
 
@@ -177,6 +178,7 @@ def merge_regions(
             quota,
             target.min_area,
             target.reserved_area,
+            n_remaining < CHAIN_FRACTION * count,
             scratch,
             merges,
             merge_costs,

@@ -148,6 +148,7 @@ def select_merges(
     quota: int,
     min_area: float,
     reserved_area: float,
+    allows_chains: bool,
     scratch: tuple[IndexArray, LabelArray],
     merges: LabelArray,
     merge_costs: FloatArray,
@@ -157,7 +158,8 @@ def select_merges(
 
     Each region is a candidate to join its cheapest larger neighbor. Regions below `min_area` come
     first, smallest first, and the others follow by cost. No region both absorbs and is absorbed;
-    for each candidate below `reserved_area` that this rule skips, one merge is left unused.
+    for each candidate below `reserved_area` that this rule skips, one merge is left unused,
+    unless `allows_chains` exempts it from the rule.
     `merges` gets each absorbed region and its target, `merge_costs` their cost, and
     `label_mapping` the new index of every region.
     """
@@ -202,17 +204,23 @@ def select_merges(
         merges[np.uintp(2 * n_merges)], merges[np.uintp(2 * n_merges + 1)] = small, large
         merge_costs[np.uintp(n_merges)] = np.int32(candidates[small] >> 32).view(np.float32)
         is_accepted = (states[small] | states[large] & ABSORBED) == FREE
+        is_reserved = sums[0, small, AREA] < reserved_area
+        is_accepted |= allows_chains & is_reserved
         states[small] |= ABSORBED * is_accepted
         states[large] |= SURVIVOR * is_accepted
         n_merges += is_accepted
-        limit -= (not is_accepted) & (sums[0, small, AREA] < reserved_area)
+        limit -= (not is_accepted) & is_reserved
 
     n_survivors = 0
     for k in range(count):
         label_mapping[k] = n_survivors
-        n_survivors += states[k] != ABSORBED
+        n_survivors += states[k] < ABSORBED
     for i in range(n_merges):
-        label_mapping[np.uint32(merges[2 * i])] = label_mapping[np.uint32(merges[2 * i + 1])]
+        root = np.uint32(merges[2 * i + 1])
+        while states[root] & ABSORBED:
+            root = np.uint32(candidates[root])
+        candidates[np.uint32(merges[2 * i])] = root
+        label_mapping[np.uint32(merges[2 * i])] = label_mapping[root]
     return n_merges
 
 
