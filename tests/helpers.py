@@ -1,4 +1,5 @@
 import numpy as np
+from scipy import ndimage
 from skimage.measure import label
 
 from sklearn_superpixels._engine.filters.loading import copy_channels
@@ -45,3 +46,16 @@ def make_random_labels(rng, shape, count, no_data_fraction=0.0):
     for axis in range(len(shape)):
         labels = np.where(rng.random(shape) < 0.6, np.roll(labels, 1, axis), labels)
     return np.where(rng.random(shape) < no_data_fraction, -1, labels).astype(np.int32)
+
+
+def make_valid_mask(rng, shape, kind):
+    field = ndimage.gaussian_filter(rng.normal(size=shape), 3)
+    field /= field.std()
+    masks = {
+        "full": np.ones(shape, bool),
+        "holes": field > -0.8,
+        "islands": field > 0.3,
+        "lines": np.abs(field) < 0.3,
+        "percolation": rng.random(shape) < 0.7,
+    }
+    return masks[kind]

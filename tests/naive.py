@@ -165,15 +165,22 @@ def compute_merge_cost(sums, border, factors, cost, mean_area):
     """The product that `MergeCost` documents, for the two regions with `sums`."""
     (small, large), means, (size, contrast) = sorted(sums[:, 3]), sums / sums[:, 3:4], border
     squares = factors * (means[0] - means[1]) ** 2
+    fourth = means[:, 7] if means.shape[1] > 7 else 0
+    deviations = np.sqrt(np.maximum(fourth - (means[:, 4] - 50) ** 2, 0))
     squares[4] *= 1 - cost.lightness_discount
+    squares[4] += cost.deviation_gain * factors[4] * np.ptp(deviations) ** 2
     distance = cost.spatial_gain * squares[:3].sum() + squares[4:].sum()
+    cap = np.inf if squares[4:].sum() < cost.distance_floor else cost.max_fragment_area
     terms = [
         (small, cost.small_area_power + cost.fragment_power),
         (
-            max(small, min(cost.fragment_area * mean_area, cost.max_fragment_area)),
+            max(small, min(cost.fragment_area * mean_area, cap)),
             -cost.fragment_power,
         ),
         (large, cost.large_area_power),
+        (max(small + large, cost.soft_max_area * mean_area), cost.excess_power),
+        (cost.soft_max_area * mean_area, -cost.excess_power),
+        (squares[5:].sum() + cost.chroma_floor, cost.chroma_power),
         (distance + cost.distance_floor, cost.distance_power),
         (contrast / size + cost.contrast_floor, cost.contrast_power),
         (max(means[:, 4].min(), 0) + cost.lightness_floor, cost.lightness_power),
@@ -184,7 +191,7 @@ def compute_merge_cost(sums, border, factors, cost, mean_area):
     return approximate_exp2(logarithm + cost.enclosure_gain * min(enclosure, cost.max_enclosure))
 
 
-def select_merges(areas, costs, quota, limit, min_area, reserved_area):
+def select_merges(areas, costs, quota, limit, min_area, reserved_area, allows_chains):
     """[(absorbed, survivor)] for one iteration, given {(smaller, larger): cost}."""
     candidates = {}
     for (small, large), cost in costs.items():
@@ -197,7 +204,8 @@ def select_merges(areas, costs, quota, limit, min_area, reserved_area):
         if len(merges) >= limit:
             break
         large = candidates[small][1]
-        if any(small == survivor or large == absorbed for absorbed, survivor in merges):
+        is_exempt = allows_chains and areas[small] < reserved_area
+        if not is_exempt and any(small == b or large == a for a, b in merges):
             limit -= areas[small] < reserved_area
         else:
             merges.append((small, large))

@@ -65,6 +65,7 @@ def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_exclusive("--segment-size", type=float, metavar="SIZE", help="the mean area or volume")
     add("--min-size", type=float, metavar="SIZE", help="the minimum area or volume")
+    add("--max-size", type=float, metavar="SIZE", help="the maximum area or volume")
     add(
         "--spacing",
         type=_parse_spacing,

@@ -174,6 +174,7 @@ def segment_files(options: Namespace) -> int:
         options.n_segments,
         segment_size=options.segment_size,
         min_size=options.min_size,
+        max_size=options.max_size,
         spacing=options.spacing,
         channel_axis=options.channel_axis,
         n_jobs=n_jobs // n_workers,

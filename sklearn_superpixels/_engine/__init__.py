@@ -4,7 +4,13 @@ Other packages import only the names below, which take and return plain arrays. 
 padding and the column layout of region tables stay inside this package.
 """
 
-lazy from .filters.color import FULL_SCALE, OVERSHOOT
+lazy from .filters.color import (
+    CLIPPED_TAILS,
+    COMPRESSED_TAILS,
+    FULL_SCALE,
+    OVERSHOOT,
+    STRETCHED_TAILS,
+)
 lazy from .filters.features import CONTOUR_THRESHOLDS
 lazy from .filters.loading import (
     ChannelRole,
@@ -24,7 +30,7 @@ lazy from .filters.value_range import (
     make_low_discrepancy_indices,
     sample_pixels,
 )
-lazy from .regions.balancing import grow_small_regions
+lazy from .regions.bounds import NO_BOUNDS, AreaBounds, enforce_area_bounds
 lazy from .regions.filter_bank import compute_filter_margin, compute_filter_responses
 lazy from .regions.graphs import add_rows
 lazy from .regions.islands import compute_component_sizes, label_mask
@@ -39,7 +45,7 @@ lazy from .regions.run_length import (
     make_adjacency_matrix,
 )
 lazy from .regions.texture import N_FILTERS
-lazy from .segmentation.constraints import has_small_regions, merge_in_steps, refine_above_min_area
+lazy from .segmentation.constraints import has_small_regions, merge_in_steps
 lazy from .segmentation.plan import compute_segment_sides
 lazy from .segmentation.region_graph import MergeContext, RegionGraph
 lazy from .segmentation.segment import SegmentationResult, fix_metric, segment_images
@@ -47,12 +53,17 @@ lazy from .segmentation.settings import SegmentationSettings
 lazy from .segmentation.source import EngineInput, NamedChannels, compute_structure_map
 
 __all__ = [
+    "CLIPPED_TAILS",
+    "COMPRESSED_TAILS",
     "CONTOUR_THRESHOLDS",
     "FULL_SCALE",
     "HIDDEN_UNITS",
+    "NO_BOUNDS",
     "N_FILTERS",
     "N_SAMPLES",
     "OVERSHOOT",
+    "STRETCHED_TAILS",
+    "AreaBounds",
     "ChannelRole",
     "ChannelStatistics",
     "EngineInput",
@@ -74,11 +85,11 @@ __all__ = [
     "compute_structure_map",
     "compute_value_range",
     "count_luminance_channels",
+    "enforce_area_bounds",
     "estimate_motion",
     "fill_missing_bands",
     "fix_metric",
     "get_sample_indices",
-    "grow_small_regions",
     "has_small_regions",
     "intersect_labels",
     "label_mask",
@@ -89,7 +100,6 @@ __all__ = [
     "make_low_discrepancy_indices",
     "make_pair_rows",
     "merge_in_steps",
-    "refine_above_min_area",
     "run_network",
     "sample_pixels",
     "segment_images",

@@ -16,6 +16,7 @@ from .._core.pixels import as_pixels
 from .._core.sources import read_source_pixels
 from .._engine import (
     CONTOUR_THRESHOLDS,
+    STRETCHED_TAILS,
     FeaturePlanes,
     count_luminance_channels,
     make_band_names,
@@ -158,7 +159,9 @@ class _LoadingStep(PixelStep):
             missing = None if pixels.missing is None else pixels.missing[..., bands]
             pixels = replace(pixels, values=pixels.values[..., bands], missing=missing)
         names = self._make_names(bands)
-        planes = FeaturePlanes.from_pixels(pixels, self._convert2lab, self.value_range)
+        planes = FeaturePlanes.from_pixels(
+            pixels, self._convert2lab, self.value_range, STRETCHED_TAILS
+        )
         if sigma := check_real(self.sigma, "sigma", 0, 1e6):
             spacing = pixels.metadata.resolve_spacing(self.spacing)
             planes = planes.blur(sigma, check_spacing(spacing, len(pixels.shape)))
@@ -256,7 +259,7 @@ def _load_luminance(
         return FeaturePlanes.from_channels(channels, value_ranges), len(names)
     pixels = read_pixels()
     convert2lab = pixels.metadata.resolve_convert2lab(True)
-    planes = FeaturePlanes.from_pixels(pixels, convert2lab)
+    planes = FeaturePlanes.from_pixels(pixels, convert2lab, tails=STRETCHED_TAILS)
     return planes, count_luminance_channels(make_channel_roles(planes.n_channels, convert2lab))
 
 

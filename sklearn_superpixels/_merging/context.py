@@ -7,10 +7,10 @@ import numpy as np
 from .._core.containers import FeatureImage, Segmentation, compute_coverage, make_region_map
 from .._core.sources import get_source, make_engine_input, read_source_pixels, restrict_to_labels
 from .._engine import (
+    COMPRESSED_TAILS,
     EngineInput,
     MergeContext,
     RunLengthLabels,
-    refine_above_min_area,
 )
 from .._segmentation import get_settings
 from .._segmentation.cas_segmenter import CASSegmenter
@@ -31,6 +31,8 @@ def make_merge_context(
     settings = get_settings(
         CASSegmenter(n_segments, convert2lab=convert2lab, spacing=leaves.spacing)
     )
+    if learned:  # Stored regressors depend on these values.
+        settings = settings._replace(tails=COMPRESSED_TAILS, smooths_noise=False)
     image: EngineInput
     if isinstance(features := leaves.image, FeatureImage):
         pixels = restrict_to_labels(leaves, compute_coverage(features))
@@ -67,12 +69,11 @@ def refine_merged(
     leaf_labels: LabelArray,
     n_sweeps: int,
     smoothness: float,
-    min_area: int,
 ) -> Segmentation:
     """Refine the borders of `merged`, where leaf i has ``leaf_labels[i]``."""
     regions = make_region_map(merged)
     frozen = np.asarray(leaves.paint(_find_frozen_leaves(context, regions, leaf_labels)), bool)
-    labels, centers = refine_above_min_area(
-        context, merged.labels, regions, frozen, n_sweeps, smoothness, min_area
+    labels, centers = context.refine_boundaries(
+        merged.labels, regions, frozen, n_sweeps, smoothness
     )
     return replace(merged, labels=labels, centers=centers)

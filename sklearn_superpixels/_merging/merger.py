@@ -18,6 +18,7 @@ from .._core.targets import check_signed_binary
 from .._engine import (
     MergeContext,
     RegionGraph,
+    RunLengthLabels,
     has_small_regions,
     merge_in_steps,
 )
@@ -26,7 +27,7 @@ from .._io.masks import as_ground_truths
 from .._segmentation.base import ASAScoreMixin
 from .._segmentation.cas_segmenter import CASSegmenter
 from .._segmentation.parameters import check_area
-from .._segmentation.sizes import compute_min_area, enforce_min_size
+from .._segmentation.sizes import compute_bounds, enforce_sizes
 from .._utils.arrays import ClassArray, FloatArray, LabelArray
 from .._utils.parallel import map_images
 from .._utils.validation import InvalidParameter, check_int, check_real
@@ -214,7 +215,7 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         self._check_parameters()
         check_calibration(self.calibration_, leaves)
         n_segments = 1 if is_tree else self.n_segments
-        min_area = compute_min_area(self.min_size, leaves.spacing)
+        min_area = compute_bounds(self.min_size, None, leaves.spacing).min_area
         if leaves.n_segments <= (n_segments if min_area <= 1 else 1):
             areas = make_region_map(leaves).areas
             return MergeTree(leaves, areas, np.empty((0, 2), np.int32), np.empty(0)), None
@@ -237,13 +238,13 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         tree, context = self._build_tree(leaves, is_tree=False)
         merged, leaf_labels = tree._cut(self.n_segments)
         if context is not None and self.n_sweeps:
-            min_area = compute_min_area(self.min_size, leaves.spacing)
-            labels = enforce_min_size(merged.labels, merged.n_segments, self.min_size, min_area)
-            if len(tree.merges) or labels is not merged.labels:
-                merged = refine_merged(
-                    context, leaves, replace(merged, labels=labels), leaf_labels,
-                    int(self.n_sweeps), float(self.smoothness), min_area,
-                )  # fmt: skip
+            if len(tree.merges):
+                options = int(self.n_sweeps), float(self.smoothness)
+                merged = refine_merged(context, leaves, merged, leaf_labels, *options)
+            bounds = compute_bounds(self.min_size, None, leaves.spacing)
+            labels = enforce_sizes(merged.labels, merged.n_segments, bounds, self)
+            if labels is not merged.labels:
+                return labels, merged.n_segments, RunLengthLabels(labels, merged.n_segments).centers
         return merged.labels, merged.n_segments, merged.centers
 
     def transform(self, X: Any) -> list[Segmentation]:

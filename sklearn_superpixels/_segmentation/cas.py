@@ -53,6 +53,7 @@ def cas(
     *,
     segment_size: float | None = None,
     min_size: float | None = None,
+    max_size: float | None = None,
     compactness: float = 0.06,
     weights: str | Mapping[str, float] = "adaptive",
     beta: float = 7.0,
@@ -90,6 +91,8 @@ def cas(
         given, it determines `n_segments` for each image.
     min_size : float, optional
         The smallest area or volume of a segment that is not a whole island, in the same units.
+    max_size : float, optional
+        The largest area or volume of a segment, in the same units.
     compactness : float, default=0.06
         A factor on the spatial term, without units. Higher gives rounder, more regular segments.
     weights : {"adaptive", "shared", "uniform"} or mapping, default="adaptive"
@@ -119,6 +122,7 @@ def cas(
     sigma : float or sequence of float, default=0.0
         The standard deviation, in pixels, of a Gaussian that smooths the channels first. A
         sequence has one for each spatial axis; a scalar is reduced along axes of coarser `spacing`.
+        With 0, only sparse counts are smoothed, by their measured noise; with ``(0, 0)``, nothing.
     channel_axis : "auto", int, str or None, default="auto"
         The axis of the channels, or None for a gray volume. A string names a DataArray's dimension.
         "auto" follows a file's tags, takes an array's last axis of length up to 4 as channels, and
@@ -127,8 +131,8 @@ def cas(
         Interpret three channels as sRGB and ignore a constant alpha. False keeps plain bands, as
         does a file whose tags state them.
     value_range : (low, high) or array of shape (n_bands, 2), optional
-        The values of black and white. By default each image's minimum and maximum, excluding
-        outliers.
+        The values of black and white, beyond which values are clipped, as in a display window. By
+        default each image's minimum and maximum, excluding outliers, which are compressed.
     spacing : sequence of float or "metadata", optional
         The size of a pixel along each spatial axis. "metadata" reads it from a GeoTIFF, OME-TIFF or
         ImageJ file, or from a DataArray.

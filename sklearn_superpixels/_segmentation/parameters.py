@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from .._core.containers import Segmentation
-from .._engine import SegmentationSettings
+from .._engine import CLIPPED_TAILS, STRETCHED_TAILS, SegmentationSettings
 from .._utils.arrays import FloatArray
 from .._utils.validation import (
     InvalidParameter,
@@ -48,23 +48,28 @@ def make_settings(
     elif init is not None:
         seeds = _check_seeds(init)
         n_segments, segment_size = len(seeds), None
+    ward = check_choice(parameters["merge"], "merge", ("ward", "smallest")) == "ward"
+    sigma = _check_sigma(parameters["sigma"])
     return SegmentationSettings(
         method=method,
         n_segments=n_segments,
         segment_size=segment_size,
         min_size=check_area(parameters["min_size"], "min_size"),
+        max_size=check_area(parameters["max_size"], "max_size", strict=True),
         compactness=check_real(parameters["compactness"], "compactness", 0, 1e9, strict=True),
         smoothness=check_real(parameters["smoothness"], "smoothness", 0, 1e6),
         n_sweeps=check_int(parameters["n_sweeps"], "n_sweeps", 0),
         max_iter=check_int(parameters["max_iter"], "max_iter", 1),
         oversampling=check_real(parameters["oversampling"], "oversampling", 0, 100, strict=True),
-        ward=check_choice(parameters["merge"], "merge", ("ward", "smallest")) == "ward",
+        ward=ward,
         approximate=check_bool(parameters["approximate"], "approximate"),
-        sigma=_check_sigma(parameters["sigma"]),
+        sigma=sigma,
         convert2lab=check_bool(parameters["convert2lab"], "convert2lab"),
         channel_axis=parameters["channel_axis"],
         spacing=parameters["spacing"],
         value_range=parameters["value_range"],
+        tails=STRETCHED_TAILS if parameters["value_range"] is None else CLIPPED_TAILS,
+        smooths_noise=ward and not sigma,
         seeds=seeds,
         previous=previous,
         **own_settings,

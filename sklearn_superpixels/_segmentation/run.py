@@ -4,7 +4,6 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from .._io.metadata import ImageMetadata
 from .._utils.arrays import LabelArray
 from .._utils.parallel import count_threads, map_with_positions
 from .._utils.threads import use_threads
-from .sizes import count_segments, enforce_min_size, make_count_warning, resolve_settings
+from .sizes import count_segments, enforce_sizes, make_count_warning, resolve_settings
 lazy from .._engine import (
     EngineInput,
     NamedChannels,
@@ -89,15 +88,16 @@ def _segment_inputs(
     count = count_segments(settings, island_sizes)
     warning = make_count_warning(settings, count, len(island_sizes))
     spacing = None if settings.spacing is None else tuple(map(float, settings.spacing))
-    settings, min_area = replace(settings, n_segments=max(count, 1)), settings.min_area
+    requested, settings = settings, settings._replace(n_segments=max(count, 1))
     with_centers |= settings.seeds is not None
     results = segment_images(settings, inputs, batch_size=batch_size, with_centers=with_centers)
     for image, result in zip(inputs, results, strict=True):
-        labels = enforce_min_size(result.labels, count, settings.min_size, min_area)
-        if labels is not result.labels:
-            result = result._replace(labels=labels, centers=RunLengthLabels(labels, count).centers)
         if settings.previous is not None and count:
             result = continue_segmentation(settings, settings.previous, image, result)
+        labels = enforce_sizes(result.labels, count, settings.bounds, requested)
+        if labels is not result.labels:
+            centers = RunLengthLabels(labels, count).centers if with_centers else None
+            result = result._replace(labels=labels, centers=centers)
         yield ImageResult(
             _match_seeds(settings, result), warning, pixels.metadata, spacing, settings.convert2lab
         )

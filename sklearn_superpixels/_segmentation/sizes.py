@@ -1,16 +1,14 @@
-"""The segment count and the minimum area that a segmenter's parameters give for one image."""
+"""The segment count and the area bounds that a segmenter's parameters give for one image."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._engine import SegmentationSettings
+from .._engine import NO_BOUNDS, AreaBounds, SegmentationSettings, enforce_area_bounds
 from .._io.metadata import ImageMetadata
 from .._utils.arrays import CountArray, LabelArray
 from .._utils.validation import InvalidParameter, check_spacing
-lazy from .._engine import grow_small_regions
 
 MAX_SMALL_ISLAND_FRACTION = 0.25  # Of `n_segments`; further small islands are added to the count.
 
@@ -20,9 +18,21 @@ def convert_to_pixels(size: float, spacing: Any) -> float:
     return size if spacing is None else size / math.prod(map(float, spacing))
 
 
-def compute_min_area(min_size: float | None, spacing: Any) -> int:
-    """Return the fewest pixels that cover `min_size`, disregarding rounding error in `spacing`."""
-    return math.ceil(min(convert_to_pixels(min_size or 0, spacing) * (1 - 1e-9), 2.0**62))
+def compute_bounds(min_size: float | None, max_size: float | None, spacing: Any) -> AreaBounds:
+    """Convert the sizes to whole pixels, disregarding rounding error in `spacing`."""
+    limit = NO_BOUNDS.max_area
+    min_area = math.ceil(min(convert_to_pixels(min_size or 0, spacing) * (1 - 1e-9), limit))
+    max_area = int(min(convert_to_pixels(max_size or math.inf, spacing) * (1 + 1e-9), limit))
+    return AreaBounds(max(min_area, 1), max_area)
+
+
+def describe_sizes(parameters: Any) -> str:
+    """Quote the count and the sizes that the user gave to a segmenter or merger."""
+    is_sized = getattr(parameters, "segment_size", None) is not None
+    names = ("min_size", "max_size", "segment_size" if is_sized else "n_segments")
+    values = {name: getattr(parameters, name, None) for name in names}
+    *bounds, count = (f"{name}={value:.10g}" for name, value in values.items() if value is not None)
+    return f"{' and '.join(bounds)} with {count}"
 
 
 def resolve_settings(
@@ -31,7 +41,7 @@ def resolve_settings(
     """Return `settings` for an image of `shape` with `n_valid` valid pixels.
 
     `spacing` and `convert2lab` follow `metadata`, `segment_size` sets `n_segments`, and
-    `min_size` sets `min_area`.
+    `min_size` and `max_size` set `bounds`.
     """
     spacing, n_segments = metadata.resolve_spacing(settings.spacing), settings.n_segments
     check_spacing(spacing, len(shape))
@@ -47,9 +57,14 @@ def resolve_settings(
     convert2lab, names = settings.convert2lab, set(settings.weights or ())
     if not names & {"L", "a", "b"}:
         convert2lab = metadata.resolve_convert2lab(convert2lab)
-    min_area = compute_min_area(settings.min_size, spacing)
-    return replace(
-        settings, min_area=min_area, n_segments=n_segments, spacing=spacing, convert2lab=convert2lab
+    bounds = compute_bounds(settings.min_size, settings.max_size, spacing)
+    if bounds.min_area > bounds.max_area:
+        raise InvalidParameter(
+            f"No segment can meet {describe_sizes(settings)}: in the units of spacing={spacing}, "
+            f"it needs at least {bounds.min_area} pixels and at most {bounds.max_area}."
+        )
+    return settings._replace(
+        bounds=bounds, n_segments=n_segments, spacing=spacing, convert2lab=convert2lab
     )
 
 
@@ -60,36 +75,46 @@ def count_segments(settings: SegmentationSettings, island_sizes: CountArray) -> 
     `n_segments`; any more are added, so that the large islands keep their part of the rest.
     """
     n_requested, n_valid = settings.n_segments, int(island_sizes.sum())
-    min_area = max(1, settings.min_area)
-    capacity = int(np.maximum(island_sizes // min_area, 1).sum())
-    if n_valid and min_area > 1 and n_requested > capacity:
-        origin = f" (from segment_size={settings.segment_size:g})" if settings.segment_size else ""
-        raise InvalidParameter(
-            f"min_size={settings.min_size:g} ({min_area} pixels) is impossible with "
-            f"n_segments={n_requested}{origin}: the {n_valid} pixels with data hold at most "
-            f"{capacity} such segments. Lower min_size or n_segments."
-        )
+    if n_valid == 0:
+        return 0
     count = max(n_requested, len(island_sizes))
     if len(island_sizes) > 1 and settings.seeds is None and settings.previous is None:
         quotas = island_sizes * (n_requested / n_valid)
         n_reserved = n_requested - int(MAX_SMALL_ISLAND_FRACTION * n_requested)
         n_large = min(int(np.round(quotas[quotas >= 1]).sum()), n_reserved)
         count = max(count, int(np.count_nonzero(quotas < 1)) + n_large)
-    return min(count, capacity)
-
-
-def enforce_min_size(
-    labels: LabelArray, count: int, min_size: float | None, min_area: int
-) -> LabelArray:
-    """Return `labels`, or a copy in which segments below `min_area` pixels have grown to it."""
-    if min_area <= 1 or count == 0:
-        return labels
-    if (grown := grow_small_regions(labels, count, min_area)) is None:
+    if settings.bounds == NO_BOUNDS:
+        return min(count, n_valid)
+    fewest, most = settings.bounds.compute_count_limits(island_sizes)
+    start = f"{describe_sizes(settings)} is impossible:"
+    if (is_indivisible := fewest > most).any():
         raise InvalidParameter(
-            f"min_size={min_size:g} ({min_area} pixels) cannot be reached with n_segments={count} "
-            f"on {np.count_nonzero(labels >= 0)} pixels with data. Lower min_size or n_segments."
+            f"{start} {island_sizes[is_indivisible][0]} connected pixels with data cannot be "
+            "divided into such segments. Lower min_size or raise max_size."
         )
-    return grown
+    if settings.bounds.min_area > 1 and n_requested > most.sum():
+        raise InvalidParameter(
+            f"{start} the {n_valid} pixels with data hold at most {most.sum()} such segments, not "
+            f"{n_requested}. Lower min_size, or ask for fewer segments."
+        )
+    if count < fewest.sum():
+        raise InvalidParameter(
+            f"{start} the {n_valid} pixels with data need at least {fewest.sum()} such segments, "
+            f"not {count}. Raise max_size, or ask for more segments."
+        )
+    return min(count, int(most.sum()))
+
+
+def enforce_sizes(
+    labels: LabelArray, count: int, bounds: AreaBounds, parameters: Any
+) -> LabelArray:
+    """Return `labels`, or a copy whose segments lie within `bounds`. Errors quote `parameters`."""
+    if (bounded := enforce_area_bounds(labels, count, bounds)) is None:
+        raise InvalidParameter(
+            f"{describe_sizes(parameters)} cannot be reached: no such {count} connected segments "
+            f"were found in {np.count_nonzero(labels >= 0)} pixels with data. Widen the bounds."
+        )
+    return bounded
 
 
 def make_count_warning(settings: SegmentationSettings, count: int, n_islands: int) -> str | None:

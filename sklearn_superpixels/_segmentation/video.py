@@ -22,11 +22,9 @@ from .._engine import (
     SegmentationSettings,
     count_luminance_channels,
     estimate_motion,
-    has_small_regions,
     intersect_labels,
     make_channel_roles,
     merge_in_steps,
-    refine_above_min_area,
     translate,
 )
 from .._io.metadata import Pixels
@@ -130,7 +128,7 @@ def continue_segmentation(
     independent: SegmentationResult,
 ) -> SegmentationResult:
     """Return the segmentation of `image` that continues `previous`, given an `independent` one."""
-    count, min_area = independent.n_segments, settings.min_area
+    count, min_area = independent.n_segments, settings.bounds.min_area
     predicted = _predict_labels(previous, image, settings.convert2lab)
     piece_labels, n_pieces = intersect_labels(independent.labels, predicted)
     pieces = RunLengthLabels(piece_labels, n_pieces, settings.spacing)
@@ -153,15 +151,14 @@ def continue_segmentation(
     ]
     if is_continuous := residuals[0] - residuals[1] <= np.log(SCENE_CUT_RATIO):
         merge_in_steps(graph := RegionGraph(context), count, min_area, compute_costs)
-        if is_continuous := not has_small_regions(graph, min_area):
-            groups = np.unique(graph.leaf_regions, return_inverse=True)[1]
+        groups = np.unique(graph.leaf_regions, return_inverse=True)[1]
     ids = _match_ids(groups, previous_ids, pieces.areas, count)[groups]
     labels = np.append(ids, np.int32(-1)).take(piece_labels)
     regions = RunLengthLabels(labels, count)
     if not (is_continuous and settings.n_sweeps):
         return independent._replace(labels=labels, centers=regions.centers)
     frozen = ~dilate_by_ball(labels != predicted, 1.75)  # By one pixel, diagonals included.
-    labels, centers = refine_above_min_area(
-        context, labels, regions, frozen, settings.n_sweeps, settings.smoothness, min_area
+    labels, centers = context.refine_boundaries(
+        labels, regions, frozen, settings.n_sweeps, settings.smoothness
     )
     return independent._replace(labels=labels, centers=centers)

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from .._engine import RunLengthLabels, SegmentationSettings, label_mask
-from .._segmentation import count_segments, enforce_min_size, make_count_warning
+from .._engine import NO_BOUNDS, AreaBounds, RunLengthLabels, SegmentationSettings, label_mask
+from .._segmentation import count_segments, describe_sizes, enforce_sizes, make_count_warning
 from .._utils.arrays import CountArray, FloatArray, ImageArray, IndexArray, LabelArray, MaskArray
 from .._utils.validation import InvalidParameter
 from ._seams import (
@@ -31,8 +31,6 @@ from ._seams import (
 )
 from ._tiles import Task, TileGrid
 from ._windows import Source, Window, get_shape, pad_window
-
-MAX_MERGED_SIZE = 2.0  # In mean sizes. It limits merges that only serve the exact count.
 
 
 class TileComponents(NamedTuple):
@@ -58,6 +56,7 @@ class TilePlan(NamedTuple):
     window: Window
     seams: list[SeamSegments]
     label_range: range
+    bounds: AreaBounds
 
 
 def _find_tile_components(
@@ -76,7 +75,7 @@ def _find_tile_components(
     if tile and (valid := segmenter.reader.read_pixels(*tile).valid) is not None:
         is_unassigned &= valid.reshape(is_unassigned.shape)
     sizes = (unassigned := label_mask(is_unassigned)).sizes
-    is_small = sizes < max(segmenter.mean_size, segmenter.min_size)
+    is_small = sizes < max(segmenter.mean_size, segmenter.settings.bounds.min_area)
     components = unassigned._replace(run_components=unassigned.run_components + first_node)
     np.maximum(nodes[crop], components.decode(), out=nodes[crop])
     regions = RunLengthLabels(nodes, None)
@@ -123,64 +122,92 @@ def _build_graph(
     return NodeGraph(np.r_[seam_sizes[:-1], sizes], tile_indices, pairs, border_sizes)
 
 
-def _merge_nodes(graph: NodeGraph, min_size: float, max_size: float, n_merges: int) -> IndexArray:
+def _merge_nodes(graph: NodeGraph, bounds: AreaBounds, n_merges: int) -> IndexArray:
     """Return the group of each node. Components of an interior stay alone.
 
-    Each group under `min_size` merges across its longest border. Then the smallest pairs merge, up
-    to `max_size`, until there are `n_merges` merges in all.
+    Each undersized group merges across its longest border. Then the smallest pairs merge, until
+    there are `n_merges` merges in all. No group exceeds the maximum area.
     """
     sizes, pair_sizes = graph.sizes.copy(), graph.sizes[graph.pairs]
-    is_required, totals = pair_sizes.min(axis=1) < min_size, pair_sizes.sum(axis=1)
+    is_required, totals = pair_sizes.min(axis=1) < bounds.min_area, pair_sizes.sum(axis=1)
     order = np.argsort(np.where(is_required, -graph.border_sizes, totals), kind="stable")
-    is_candidate = is_required | ((n_merges > 0) & (totals <= max_size))
-    is_candidate &= (graph.tile_indices[graph.pairs] < 0).all(axis=1)
+    is_candidate = (is_required | (n_merges > 0)) & (graph.tile_indices[graph.pairs] < 0).all(
+        axis=1
+    )
     candidates = graph.pairs[order[is_candidate[order]]]
     groups = DisjointSet(np.unique(candidates).tolist())
     merges: list[list[int]] = []
-    for pair in candidates.tolist():
-        first, second = groups[pair[0]], groups[pair[1]]
-        total = sizes[first] + sizes[second]
-        is_undersized = min(sizes[first], sizes[second]) < min_size
-        is_surplus = len(merges) < n_merges and total <= max_size
-        if (is_undersized or is_surplus) and groups.merge(first, second):
-            sizes[groups[first]] = total
-            merges.append(pair)
-    return find_components(np.array(merges).reshape(-1, 2), len(sizes))
+    limit = float(
+        totals.min(initial=bounds.max_area)
+    )  # It doubles, so that merged groups stay even.
+    while True:
+        for pair in candidates.tolist():
+            first, second = groups[pair[0]], groups[pair[1]]
+            total = sizes[first] + sizes[second]
+            is_undersized = min(sizes[first], sizes[second]) < bounds.min_area
+            is_surplus = len(merges) < n_merges and total <= limit
+            if (
+                (is_undersized or is_surplus)
+                and total <= bounds.max_area
+                and groups.merge(first, second)
+            ):
+                sizes[groups[first]] = total
+                merges.append(pair)
+        if len(merges) >= n_merges or limit >= min(bounds.max_area, float(graph.sizes.sum())):
+            return find_components(np.array(merges).reshape(-1, 2), len(sizes))
+        limit *= 2
 
 
-def _divide_count(n_segments: int, sizes: FloatArray, min_size: int) -> CountArray:
-    """Divide `n_segments` in proportion to `sizes`: at least one each, and at most what fits."""
-    capacities = np.maximum(sizes // min_size, 1).astype(np.int64)
+def _divide_count(
+    n_segments: int, sizes: CountArray, fewest: CountArray, most: CountArray
+) -> CountArray:
+    """Divide `n_segments` in proportion to `sizes`, within the limits of each."""
     low, high = 0.0, 1.0
     for _ in range(60):  # Bisection on the density, to the precision of float64.
         density = (low + high) / 2
-        is_enough = np.clip(sizes * density, 1, capacities).sum() >= n_segments
+        is_enough = np.clip(sizes * density, fewest, most).sum() >= n_segments
         low, high = (low, density) if is_enough else (density, high)
-    stops = np.floor(np.clip(sizes * high, 1, capacities).cumsum() + 0.5).astype(np.int64)
-    return np.asarray(np.clip(np.diff(stops, prepend=0), 1, capacities))
+    stops = np.floor(np.clip(sizes * high, fewest, most).cumsum() + 0.5).astype(np.int64)
+    return np.asarray(np.clip(np.diff(stops, prepend=0), fewest, most))
 
 
 def segment_tile(segmenter: WindowSegmenter, plan: TilePlan, *tile: ImageArray) -> LabelArray:
     """Return the labels of one tile. `tile` is not read if the seams cover its data."""
-    window, seams, label_range = plan
+    window, seams, label_range, bounds = plan
     if not tile:
         return paint_seams(np.full(get_shape(window), -1, np.int32), window, seams)
-    labels = segmenter.segment_window(window, seams, tile[0], len(label_range)).labels
-    labels = enforce_min_size(
-        labels, len(label_range), segmenter.settings.min_size, segmenter.min_size
-    )
+    labels = segmenter.segment_window(window, seams, tile[0], len(label_range), bounds).labels
+    labels = enforce_sizes(labels, len(label_range), bounds, segmenter.settings)
     np.add(labels, label_range.start, out=labels, where=labels >= 0)
     return paint_seams(labels, window, seams)
 
 
+def _make_size_error(settings: SegmentationSettings) -> InvalidParameter:
+    return InvalidParameter(
+        f"{describe_sizes(settings)} cannot be reached on these tiles. Widen the bounds, or raise "
+        "tile_size."
+    )
+
+
 def _find_interior_neighbors(
-    segmenter: WindowSegmenter, plan: TilePlan, labels: IndexArray, tile: ImageArray
+    segmenter: WindowSegmenter,
+    plan: TilePlan,
+    labels: IndexArray,
+    sizes: FloatArray,
+    tile: ImageArray,
 ) -> IndexArray:
-    """Return the segment of the interior that shares the longest border with each of `labels`."""
+    """Return the interior's segment that has room for each of `labels`, by longest border."""
     regions = RunLengthLabels(segment_tile(segmenter, plan, tile), None)
     is_interior = np.isin(regions.original_labels, plan.label_range)
     borders = regions.adjacency[np.searchsorted(regions.original_labels, labels)][:, is_interior]
-    return regions.original_labels[is_interior][borders.argmax(axis=1)]
+    room, neighbors = segmenter.settings.bounds.max_area - regions.areas[is_interior], []
+    for row, size in zip(borders, sizes, strict=True):
+        lengths = row.toarray().ravel() * (room >= size)
+        if not lengths.any():
+            raise _make_size_error(segmenter.settings)
+        neighbors.append(lengths.argmax())
+        room[neighbors[-1]] -= size
+    return regions.original_labels[is_interior][neighbors]
 
 
 def _relabel_seams(seams: dict[Cell, SeamSegments], mapping: IndexArray) -> None:
@@ -190,33 +217,18 @@ def _relabel_seams(seams: dict[Cell, SeamSegments], mapping: IndexArray) -> None
 
 
 def _find_attached_groups(
-    graph: NodeGraph, groups: IndexArray, min_size: int
+    graph: NodeGraph, groups: IndexArray, min_area: int, n_surplus: int
 ) -> tuple[IndexArray, IndexArray]:
-    """Return the undersized groups that touch an interior, and the tile of one such interior."""
-    is_undersized = np.bincount(groups, graph.sizes) < min_size
+    """Return the groups that join an interior, and the tile of that interior.
+
+    Of those that touch one, they are the undersized ones, or else the `n_surplus` smallest.
+    """
     nodes, neighbors = graph.pairs.T  # Components are numbered after seam segments.
-    is_contact = is_undersized[groups[nodes]] & (graph.tile_indices[neighbors] >= 0)
-    attached, indices = np.unique(groups[nodes[is_contact]], return_index=True)
-    return attached, graph.tile_indices[neighbors[is_contact][indices]]
-
-
-def _make_plans(
-    grid: TileGrid, seams: dict[Cell, SeamSegments], starts: list[int]
-) -> list[TilePlan]:
-    return [
-        TilePlan(window, find_adjacent_seams(cell, seams), range(*starts[index : index + 2]))
-        for index, (cell, window) in enumerate(zip(list_cells(grid, 0), grid.windows, strict=True))
-    ]
-
-
-def _check_count(settings: SegmentationSettings, count: int, expected: int, n_islands: int) -> None:
-    if count < expected and settings.min_area > 1:
-        raise InvalidParameter(
-            f"min_size={settings.min_size:g} leaves room for {count} segments in these tiles, but "
-            f"n_segments={settings.n_segments}. Lower either, or raise tile_size."
-        )
-    if message := make_count_warning(settings, count, n_islands):
-        warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__),))
+    is_contact = graph.tile_indices[neighbors] >= 0
+    touching, indices = np.unique(groups[nodes[is_contact]], return_index=True)
+    sizes = np.bincount(groups, graph.sizes)[touching]
+    chosen = np.argsort(sizes, kind="stable")[: max(np.count_nonzero(sizes < min_area), n_surplus)]
+    return touching[chosen], graph.tile_indices[neighbors[is_contact][indices[chosen]]]
 
 
 def plan_tiles(
@@ -227,32 +239,62 @@ def plan_tiles(
     seams: dict[Cell, SeamSegments],
 ) -> list[TilePlan]:
     """Return the plan of each tile. `seams` gets its final labels in place."""
-    graph, min_size = _build_graph(segmenter, grid, source, valid_counts, seams), segmenter.min_size
-    n_nodes, is_interior = len(graph.sizes), graph.tile_indices >= 0
-    island_sizes = np.bincount(find_components(graph.pairs, n_nodes), graph.sizes).astype(np.int64)
-    n_segments = count_segments(segmenter.settings, island_sizes)
-    max_size = MAX_MERGED_SIZE * segmenter.mean_size
-    groups = _merge_nodes(graph, min_size, max_size, n_nodes - n_segments)
-    attached_groups, attached_tiles = _find_attached_groups(graph, groups, min_size)
-    is_segment = np.bincount(groups, is_interior) == 0
+    graph, settings = _build_graph(segmenter, grid, source, valid_counts, seams), segmenter.settings
+    n_nodes, is_interior, bounds = len(graph.sizes), graph.tile_indices >= 0, settings.bounds
+    islands = find_components(graph.pairs, n_nodes)
+    island_sizes = np.bincount(islands, graph.sizes).astype(np.int64)
+    n_segments = count_segments(settings, island_sizes)
+    sizes, tiles = graph.sizes[is_interior].astype(np.int64), graph.tile_indices[is_interior]
+    fewest, most = bounds.compute_count_limits(sizes)
+    n_available = n_segments - int(fewest.sum()) + len(sizes)  # For groups, interiors included.
+    groups = _merge_nodes(graph, bounds, n_nodes - n_available)
+    attached_groups, attached_tiles = _find_attached_groups(
+        graph, groups, bounds.min_area, int(groups.max()) + 1 - n_available
+    )
+    group_sizes, is_segment = (
+        np.bincount(groups, graph.sizes),
+        np.bincount(groups, is_interior) == 0,
+    )
     is_segment[attached_groups] = False
 
-    counts = _divide_count(n_segments - is_segment.sum(), graph.sizes[is_interior], min_size)
-    tile_counts = np.bincount(graph.tile_indices[is_interior], counts, len(grid.windows))
+    open_fewest = segmenter.open_bounds.compute_count_limits(sizes)[0]
+    fewest = np.where(np.isin(tiles, attached_tiles), open_fewest, fewest)
+    counts = _divide_count(n_segments - is_segment.sum(), sizes, fewest, most)
+    tile_counts = np.bincount(tiles, counts, len(grid.windows))
     starts = np.cumsum([is_segment.sum(), *tile_counts], dtype=np.int64).tolist()
-    _check_count(segmenter.settings, starts[-1], n_segments, len(island_sizes))
+    is_undersized = group_sizes[groups] < np.minimum(bounds.min_area, island_sizes[islands])
+    if bounds != NO_BOUNDS and (
+        starts[-1] != n_segments
+        or (fewest > most).any()
+        or (is_undersized & is_segment[groups]).any()
+    ):
+        raise _make_size_error(settings)
+    if message := make_count_warning(settings, starts[-1], len(island_sizes)):
+        warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__),))
     group_labels = is_segment.cumsum() - 1
     group_labels[attached_groups] = temporary_labels = starts[-1] + np.arange(len(attached_groups))
     _relabel_seams(seams, group_labels[groups])
 
+    def make_plan(index: int, cell: Cell) -> TilePlan:
+        tile_bounds = segmenter.open_bounds if index in attached_tiles else bounds
+        label_range = range(*starts[index : index + 2])
+        return TilePlan(
+            grid.windows[index], find_adjacent_seams(cell, seams), label_range, tile_bounds
+        )
+
     # An attached group joins a segment of an interior, whose tile must be segmented to name it.
-    plans, tasks, members = _make_plans(grid, seams, starts), [], []
-    for index in np.unique(attached_tiles):
-        members.append(temporary_labels[attached_tiles == index])
-        function = partial(_find_interior_neighbors, segmenter, plans[index], members[-1])
+    cells, tasks, members = list_cells(grid, 0), [], []
+    for index in np.unique(attached_tiles).tolist():
+        members.append(temporary_labels[is_member := attached_tiles == index])
+        arguments = (
+            make_plan(index, cells[index]),
+            members[-1],
+            group_sizes[attached_groups[is_member]],
+        )
+        function = partial(_find_interior_neighbors, segmenter, *arguments)
         tasks.append(Task(function, grid.windows[index], (source,)))
     mapping = np.arange(starts[-1] + len(attached_groups))
     for labels, neighbors in zip(members, grid.run_tasks(tasks, "attaching"), strict=True):
         mapping[labels] = neighbors
     _relabel_seams(seams, mapping)
-    return _make_plans(grid, seams, starts)
+    return [make_plan(*each) for each in enumerate(cells)]

@@ -22,11 +22,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._engine import (
+    NO_BOUNDS,
+    AreaBounds,
     RunLengthLabels,
     SegmentationResult,
     SegmentationSettings,
     compute_component_sizes,
-    grow_small_regions,
+    enforce_area_bounds,
     segment_images,
 )
 from .._utils.arrays import CountArray, ImageArray, IndexArray, LabelArray
@@ -37,6 +39,7 @@ from ._windows import Source, Window, get_shape
 type Cell = tuple[int, ...]
 
 SEAM_MARGIN = 3.5  # The extent of a window past its core, in segment sides, if tiles allow it.
+MIN_HEADROOM = 1.3  # The least maximum size of a seam's segments, in mean sizes.
 
 
 class SeamWindow(NamedTuple):
@@ -104,8 +107,11 @@ class WindowSegmenter:
     mean_size: float  # Of a segment, in pixels.
 
     @property
-    def min_size(self) -> int:
-        return max(1, self.settings.min_area)
+    def open_bounds(self) -> AreaBounds:
+        """The bounds of a segment that an undersized fragment may still join."""
+        min_area, max_area = self.settings.bounds
+        reduced = max(max_area - min_area + 1, 2 * min_area - 1, int(MIN_HEADROOM * self.mean_size))
+        return AreaBounds(min_area, min(reduced, max_area))
 
     def segment_window(
         self,
@@ -113,6 +119,7 @@ class WindowSegmenter:
         seams: Sequence[SeamSegments],
         values: ImageArray,
         n_segments: int | None = None,
+        bounds: AreaBounds = NO_BOUNDS,
     ) -> SegmentationResult:
         """Segment the unassigned pixels into `n_segments`, by default as `mean_size` implies."""
         pixels, shape = self.reader.read_pixels(values), get_shape(window)
@@ -122,12 +129,12 @@ class WindowSegmenter:
             valid[overlap] &= labels < 0
         if n_segments is None:
             sizes = compute_component_sizes(valid)
-            n_segments = round(np.maximum(sizes / self.mean_size, 1).sum())
-            n_segments = min(n_segments, int(np.maximum(sizes // self.min_size, 1).sum()))
+            fewest, most = bounds.compute_count_limits(sizes)
+            n_segments = round(np.maximum(np.minimum(sizes / self.mean_size, most), fewest).sum())
         image = self.reader.make_input(
             replace(pixels, valid=valid.reshape(pixels.values.shape[:3]))
         )
-        settings = replace(self.settings, n_segments=max(1, n_segments))
+        settings = self.settings._replace(n_segments=max(1, n_segments), bounds=bounds)
         return next(segment_images(settings, [image], with_centers=False))
 
 
@@ -137,14 +144,13 @@ def _segment_seam(
     earlier_seams: Sequence[SeamSegments],
     values: ImageArray,
 ) -> SeamSegments:
-    result = segmenter.segment_window(seam.window, earlier_seams, values)
-    # Any segments that cannot grow to `min_size` are merged after the seams.
-    labels, min_size = result.labels, segmenter.min_size
-    if (
-        min_size > 1
-        and (grown := grow_small_regions(labels, result.n_segments, min_size)) is not None
-    ):
-        labels = grown
+    segment = partial(segmenter.segment_window, seam.window, earlier_seams, values)
+    result = segment(None, bounds := segmenter.open_bounds)
+    while (labels := enforce_area_bounds(result.labels, result.n_segments, bounds)) is None:
+        if bounds.min_area > 1:  # Undersized segments are merged after the seams.
+            bounds = bounds._replace(min_area=1)
+        else:
+            result = segment(result.n_segments * 9 // 8 + 1, bounds)
     is_kept = np.zeros(result.n_segments + 1, bool)  # The last is for -1.
     is_kept[labels[seam.core]] = True
     # Segments that the kept ones disconnect from the rest of the tile are kept too.

@@ -130,7 +130,7 @@ def _prepare_input(
     statistics = drop_alpha(statistics, grid, image.source) if settings.convert2lab else statistics
     if settings.value_range is None:
         is_rgb = settings.convert2lab and statistics.n_channels == 3
-        settings = replace(settings, value_range=statistics.compute_value_range(joint=is_rgb))
+        settings = settings._replace(value_range=statistics.compute_value_range(joint=is_rgb))
     return settings, image.source, statistics
 
 

@@ -162,10 +162,14 @@ def test_sums_of_alternate_bands(rng, stride, phase):
     shape = (3, 23, 19)
     values, labels, count = make_regions(rng, shape)
     sums = allocate_table(count, 2)
-    tables.add_to_sums(0, 3, (1, 5, 10), stride, phase, to_planes(values), pad_labels(labels), sums)
+    tables.add_to_sums(
+        0, 3, (1, 5, 10), stride, phase, True, to_planes(values), pad_labels(labels), sums
+    )
     in_band = np.isin(np.indices(shape)[1], np.r_[1:6, 11:16, 21:23])
     labels[~(in_band & make_row_mask(shape, stride, phase))] = -1
     assert_allclose(from_table(sums, 2), naive.sum_regions(values, labels, count), atol=1e-3)
+    squares = naive.sum_regions((values - tables.MID_SCALE) ** 2, labels, count)[:, 4]
+    assert_allclose(sums[1, :-1, 3], squares, atol=0.05)
 
 
 @with_channels
@@ -175,22 +179,25 @@ def test_variances(rng, shape, n_channels, stride, phase):
     means = naive.compute_means(values, labels, count)
     labels[labels == 1] = count  # The label of pixels outside every window.
     table = to_table(means)
-    variances = np.empty(4 * len(table))
+    variances = np.empty((2, 4 * len(table)))
     tables.measure_variances(
         to_planes(values), pad_labels(labels), table, (stride, phase, 1), variances
     )
     is_measured = make_row_mask(shape, stride, phase) & (labels >= 0) & (labels < count)
     squares = (naive.make_points(values)[is_measured] - means[labels[is_measured]]) ** 2
     expected = squares.sum(axis=0) / max(len(squares), 1)
-    assert_allclose(np.delete(variances[: len(expected)], 3), np.delete(expected, 3), 1e-4, 1e-6)
+    assert_allclose(np.delete(variances[0, : len(expected)], 3), np.delete(expected, 3), 1e-4, 1e-6)
+    for actual, column in zip(variances[1, 4:], squares.T[4:], strict=False):
+        logarithms = [naive.approximate_log2(each) for each in column[column > tables.MIN_SQUARE]]
+        assert actual == pytest.approx(2 ** np.mean(logarithms) if logarithms else 0, rel=1e-2)
 
 
 def test_sampled_variances_estimate_the_whole(rng):
     values, labels = make_noise(rng, (5, 60, 40), 1, 0), np.zeros((5, 60, 40), int)
-    means, variances = to_table(naive.compute_means(values, labels, 1)), np.empty(8)
+    means, variances = to_table(naive.compute_means(values, labels, 1)), np.empty((2, 8))
     tables.measure_variances(to_planes(values), pad_labels(labels), means, (2, 1, 4), variances)
     expected = naive.make_points(values).var(axis=(0, 1, 2))
-    assert_allclose(variances[[0, 1, 2, 4]], expected[[0, 1, 2, 4]], 0.1)
+    assert_allclose(variances[0, [0, 1, 2, 4]], expected[[0, 1, 2, 4]], 0.1)
 
 
 def test_ranges(rng, shape):
@@ -205,27 +212,34 @@ def test_ranges(rng, shape):
 
 @pytest.mark.parametrize("adapt_weights", [False, True])
 @pytest.mark.parametrize("normalize", [False, True])
-@pytest.mark.parametrize(("n_channels", "damps_noise"), [(3, False), (9, True)])
-def test_weights_and_metric(rng, adapt_weights, normalize, n_channels, damps_noise):
+@pytest.mark.parametrize(("n_channels", "adapts_to_noise"), [(3, False), (9, True)])
+@pytest.mark.parametrize("spread", [2, 12, 500])
+def test_weights_and_metric(rng, adapt_weights, normalize, n_channels, adapts_to_noise, spread):
     gains, ranges, initial = rng.uniform(1, 50, (3, n_channels + 1))
     spacing, beta, n_sharp, reference_count = (3.0, 1.0, 0.5), 7.0, n_channels - 2, 5
     metric = make_metric(rng, n_channels)[1]
     variances, actual = rng.uniform(0, 9, len(metric)), initial.copy()
     options = weights.MetricOptions(
-        gains, beta, normalize, reference_count, n_sharp, 2, damps_noise
+        gains, beta, normalize, reference_count, n_sharp, 2, adapts_to_noise, 3.0
     )
-    weights.update_metric(options, spacing, ranges, variances, adapt_weights, actual, metric)
+    both = np.array([variances, (variances + weights.VARIANCE_FLOOR) / spread])
+    weights.update_metric(options, spacing, ranges, both, adapt_weights, actual, metric)
 
     scatter = np.r_[variances[4:][:n_channels], variances[:3] @ np.square(spacing)]
     scatter += weights.VARIANCE_FLOOR
-    spread = scatter / ranges**2  # Eq. 14
-    adapted = 1 / ((spread[:, None] / spread) ** (1 / (beta - 1))).sum(axis=1)  # Eq. 21
+    relative = scatter / ranges**2  # Eq. 14
+    adapted = 1 / ((relative[:, None] / relative) ** (1 / (beta - 1))).sum(axis=1)  # Eq. 21
     assert_allclose(actual, adapted if adapt_weights else initial)
     factors = gains * actual**beta / (ranges**2 if normalize else 1)
     factors[-1] *= max(1, n_channels / reference_count)
     factors /= factors[:n_sharp] @ scatter[:n_sharp] + 1e-12 * factors.max()
-    if damps_noise:
-        factors[:-1] /= 1 + weights.FAINT_VARIANCE / (scatter[:2].mean() + weights.VARIANCE_OFFSET)
+    factors /= options.rigidity
+    if adapts_to_noise:
+        excess, variance = max(spread / weights.PHOTO_SPREAD, 1), scatter[:2].mean()
+        gain = np.clip(weights.MAX_TYPICAL_VARIANCE / (variance / spread), 1, excess**2)
+        factors *= np.sqrt(excess)
+        factors[-1] /= gain
+        factors[:-1] /= 1 + weights.FAINT_VARIANCE / (variance * gain + weights.VARIANCE_OFFSET)
     expected = np.r_[factors[-1] * np.square(spacing), 0, factors[:-1]]
     assert_allclose(metric, np.pad(expected, (0, -n_channels % 4)), 1e-5)
 
@@ -242,4 +256,6 @@ def test_noisy_channels_are_damped(rng, shape, n_luminance_channels):
     noise = 1 + 5 * factors[4:] * (steps**2).sum(axis=0) / (2 * len(steps) + 1)
     gains = np.minimum(1, noise[:n_luminance_channels].mean() / noise)
     gains[:n_luminance_channels] = 1
-    assert_allclose(actual, metric * np.pad(gains, (4, 3), constant_values=1), 1e-5)
+    mean_steps = np.abs(steps).sum(axis=0) / (len(steps) + 0.5)
+    unit = max(1, (factors[4:] * mean_steps**2)[:n_luminance_channels].mean())
+    assert_allclose(actual, metric * np.pad(gains, (4, 3), constant_values=1) / unit, 1e-5)

@@ -72,7 +72,7 @@ def test_thin_structure_in_a_volume_survives(rng, method, axis, kind, min_recall
 def test_sharp_ball_creates_no_slivers(method, shape, n_segments):
     ball = 0.4 * shape[0] > np.linalg.norm(np.indices(shape).T - np.divide(shape, 2.1), axis=-1).T
     labels = method(ball.astype(np.uint8), n_segments, channel_axis=None)
-    assert np.bincount(labels.ravel()).min() >= min(16, 0.08 * labels.size / n_segments)
+    assert np.bincount(labels.ravel()).min() >= 0.08 * labels.size / n_segments
     assert achievable_segmentation_accuracy(ball.astype(int), labels) >= 0.999
 
 
@@ -99,7 +99,8 @@ def test_constant_quadrants_are_exact(method, shape, corner):
 
 
 @pytest.mark.parametrize(("corner", "min_accuracy"), [((20, 32, 24), 1), ((19, 33, 25), 0.98)])
-def test_segments_stay_within_constant_octants(method, corner, min_accuracy):
+@pytest.mark.parametrize("n_segments", [8, 30])
+def test_segments_stay_within_constant_octants(method, corner, min_accuracy, n_segments):
     image, octants = make_orthants((40, 64, 48), corner)
-    labels = method(image, 30, channel_axis=None)
+    labels = method(image, n_segments, channel_axis=None)
     assert achievable_segmentation_accuracy(octants, labels) >= min_accuracy

@@ -13,6 +13,7 @@ import numba
 import numpy as np
 import pytest
 from numba.core import event
+from numba.core.caching import NullCache
 
 from sklearn_superpixels._engine import jit
 from sklearn_superpixels._engine.jit import compilation, disable_unrolling, run_parallel
@@ -146,13 +147,13 @@ def test_corrupt_cache_file_is_compiled_again(tmp_path, monkeypatch, pattern, co
         spec = importlib.util.spec_from_file_location("cached", path)
         monkeypatch.setitem(sys.modules, "cached", module := importlib.util.module_from_spec(spec))
         spec.loader.exec_module(module)
-        double = jit.kernel(module.double)
+        module.double = double = jit.kernel(module.double)
         assert double(4) == 8
         return double.stats.cache_hits.total()
 
     assert count_cache_hits() == 0
-    [cache_file] = tmp_path.rglob(pattern)
-    cache_file.write_bytes(corrupt(cache_file.read_bytes()))
+    for cache_file in tmp_path.rglob(pattern):  # Of the kernel, and of its entry point.
+        cache_file.write_bytes(corrupt(cache_file.read_bytes()))
     assert [count_cache_hits(), count_cache_hits()] == [0, 1]
 
 
@@ -177,7 +178,7 @@ import sys, callee, numba
 for _ in range(int(sys.argv[1])):  # Advances the counter in Numba's symbols.
     numba.njit(lambda: 0)()
 assert callee.call_stage(5) == 21
-print(callee.call_stage.stats.cache_hits.total(), callee.double.stats.cache_hits.total())
+print(callee.call_stage.stats.cache_hits.total(), callee.double.callee.stats.cache_hits.total())
 """
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
 
@@ -194,7 +195,9 @@ print(callee.call_stage.stats.cache_hits.total(), callee.double.stats.cache_hits
 
 def compile_kernel(function):
     """Return `function` as a kernel without a disk cache, whose LLVM IR can be inspected."""
-    return jit._make_dispatcher(function)
+    dispatcher = jit._make_dispatcher(function, "kernel")
+    dispatcher._cache = NullCache()
+    return dispatcher
 
 
 def test_callee_kernel_is_declared_and_inline_function_has_no_machine_code():

@@ -98,7 +98,11 @@ def test_contraction(rng, monkeypatch, max_block_regions, group_size, is_local):
 @pytest.mark.parametrize(("n_channels", "mean_area"), [(1, 40.0), (9, 4000.0)])
 def test_merge_costs(rng, shape, cost, n_channels, mean_area):
     values, labels, _ = make_regions(rng, shape, n_channels)
-    (table, edges), sums, borders = make_graph(values - 9, labels, 13)
+    values = values - 9
+    values[..., 3:4] = (
+        values[..., :1] - 50
+    ) ** 2 + 9  # As `sum_regions` adds it to fewer channels.
+    (table, edges), sums, borders = make_graph(values, labels, 13)
     factors, metric = make_metric(rng, n_channels)
     costs = np.empty((len(edges.counts), 1, CHUNK), np.float32)
     merge.compute_merge_costs(0, len(costs), table, metric, cost, mean_area, edges, costs)
@@ -114,7 +118,8 @@ def test_merge_costs(rng, shape, cost, n_channels, mean_area):
 
 @pytest.mark.parametrize(("quota", "limit"), [(1, 1), (30, 30), (99, 25), (99, 99)])
 @pytest.mark.parametrize(("min_area", "reserved_area"), [(0, 0), (9, 0), (9, 30), (np.inf, 0)])
-def test_merge_selection(rng, quota, limit, min_area, reserved_area):
+@pytest.mark.parametrize("allows_chains", [False, True])
+def test_merge_selection(rng, quota, limit, min_area, reserved_area, allows_chains):
     # Areas and costs lie so far apart that the kernel's counting sort is exact.
     count = 100
     sums = np.zeros((count, 5))
@@ -127,15 +132,19 @@ def test_merge_selection(rng, quota, limit, min_area, reserved_area):
     scratch = np.full(count, -1, np.int64), np.full((3, count), -1, np.int32)
     n_merges = merge.select_merges(
         to_table(sums), edges, edges.borders[:, :1].copy(), quota, float(min_area),
-        float(reserved_area), scratch, merges, merge_costs, label_mapping,
+        float(reserved_area), allows_chains, scratch, merges, merge_costs, label_mapping,
     )  # fmt: skip
 
-    expected = naive.select_merges(areas, costs, quota, limit, min_area, reserved_area)
+    expected = naive.select_merges(
+        areas, costs, quota, limit, min_area, reserved_area, allows_chains
+    )
     merges = merges.reshape(-1, 2)[:n_merges]
     assert_array_equal(merges, expected)
     assert_array_equal(merge_costs[:n_merges], [costs[pair] for pair in expected])
     survivors = np.arange(count)
     survivors[merges[:, 0]] = merges[:, 1]
+    while (survivors != survivors[survivors]).any():
+        survivors = survivors[survivors]
     assert_array_equal(label_mapping, np.unique(survivors, return_inverse=True)[1])
 
 

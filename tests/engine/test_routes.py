@@ -65,7 +65,7 @@ def count_signatures():
     """Return the number of compiled signatures of each kernel that has been imported."""
     modules = [module for name, module in sys.modules.items() if name.startswith(_engine.__name__)]
     return {
-        name: len(value.signatures)
+        name: len(getattr(value, "callee", value).signatures)
         for module in modules
         for name, value in vars(module).items()
         if isinstance(value, Dispatcher) and value.targetoptions.get("_nrt", True)

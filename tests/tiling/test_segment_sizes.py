@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import assert_valid_labels
+from helpers import assert_valid_labels, make_valid_mask
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -12,17 +12,6 @@ from scipy import ndimage
 
 import sklearn_superpixels as sp
 from sklearn_superpixels.tiling import segment_tiled
-
-
-def make_valid_mask(rng, shape, kind):
-    field = ndimage.gaussian_filter(rng.normal(size=shape), 3)
-    field /= field.std()
-    return {
-        "full": np.ones(shape, bool),
-        "holes": field > -0.8,
-        "islands": field > 0.3,
-        "lines": np.abs(field) < 0.3,
-    }[kind]
 
 
 @settings(max_examples=40)

@@ -70,8 +70,8 @@ def test_valid_labels(segmenter, shape, side, tile, no_data_fraction, amplitude,
     image = np.ma.masked_array(ndimage.uniform_filter(rng.random(shape)) * amplitude, ~valid)
     count = int(valid.sum() / side ** np.count_nonzero(np.array(shape) > 8)) or 1
     labels = segment_tiled(segmenter(count, channel_axis=None), image, tile_size=tile)
-    assert_valid_labels(labels, labels.max() + 1, valid)
-    assert count <= labels.max() + 1 <= 1.01 * count + ndimage.label(valid)[1] - 1
+    [expected] = segmenter(count, channel_axis=None).fit_transform([image])
+    assert_valid_labels(labels, expected.n_segments, valid)
 
 
 def test_tiles_add_no_seams_and_keep_accuracy(segmenter_class, photos, scene):

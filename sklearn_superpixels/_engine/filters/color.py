@@ -1,5 +1,7 @@
 """Conversion of pixel values to planes: the value range, scaling and CIELAB."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._utils.arrays import FloatArray, ImageArray, MaskArray
@@ -36,6 +38,19 @@ N_SHUFFLES = LANES.bit_length() - 1
 # X, Y and Z over the D65 white: green, plus these factors on red and blue minus green. A gray
 # then has no chroma at all.
 _XYZ = ((0.433953, 0.189828), (0.212671, 0.072169), (0.017758, 0.872765))
+
+
+class Tails(NamedTuple):
+    """How values outside the value range are scaled. Lengths are in value ranges."""
+
+    limit: float = np.inf  # They are clipped this far outside.
+    log_weight: float = 1.0  # The factor on the logarithm beyond OVERSHOOT.
+    saturation: float = 0.0  # The limit of an added term, which starts linearly.
+
+
+COMPRESSED_TAILS, CLIPPED_TAILS = Tails(), Tails(limit=0.0)
+# A logarithm alone would move the outline of a small bright object far down its slope.
+STRETCHED_TAILS = Tails(log_weight=0.125, saturation=15.0)
 
 
 @inline
@@ -145,18 +160,20 @@ def _approximate_log(value: Vector) -> Vector:
 
 
 @inline
-def _normalize(value: Vector, low: float, gain: float) -> Vector:
+def _normalize(value: Vector, low: float, gain: float, tails: Tails) -> Vector:
     """Map the value range to 0..1, and compress outliers monotonically. NaN stays NaN.
 
     A logarithm keeps the contrast within bright objects, and a second one bounds hot pixels.
     """
-    unit = (value - low) * gain
+    unit = minimum(1 + tails.limit, maximum(-tails.limit, (value - low) * gain))
     excess = maximum(unit - (1 + OVERSHOOT), -OVERSHOOT - unit)
     is_outlier = excess > 0.0
     if not to_bitmask(is_outlier):
         return unit
     octaves = _approximate_log(excess * (1 / OCTAVE_WIDTH))
     tail = _approximate_log(octaves * (1 / N_FULL_OCTAVES)) * (N_FULL_OCTAVES * OCTAVE_WIDTH)
+    tail = tail * tails.log_weight + tails.saturation
+    tail -= tails.saturation * tails.saturation / (excess + tails.saturation)
     return where(is_outlier, where(unit > 0.0, tail + (1 + OVERSHOOT), -OVERSHOOT - tail), unit)
 
 
@@ -183,6 +200,7 @@ def load_planes(
     valid: MaskArray,
     low: FloatArray,
     gain: FloatArray,
+    tails: Tails,
     to_lab: bool,
     planes: Planes,
 ) -> None:
@@ -206,7 +224,7 @@ def load_planes(
     # A lookup table for uint8 is faster than computing the sRGB curve.
     table, uses_table = np.empty(256, np.float32), to_lab and uint8_rows.size > 0
     for i in range(0, len(table) if uses_table else 0, LANES):
-        values = _normalize(to_floats(get_lane_indices() + i), low[0], gain[0])
+        values = _normalize(to_floats(get_lane_indices() + i), low[0], gain[0], tails)
         store(table, (i,), _linearize_srgb(values))
 
     for z in range(depth):
@@ -225,7 +243,9 @@ def load_planes(
             for x in range(valid.shape[2]):
                 no_data_row[x] = np.float32(0) if valid[z, y, x] else np.float32(np.nan)
             for i in range(0, n_values if to_lab and not uses_table else 0, LANES):
-                store(row, (i,), _linearize_srgb(_normalize(load(row, (i,)), low[0], gain[0])))
+                store(
+                    row, (i,), _linearize_srgb(_normalize(load(row, (i,)), low[0], gain[0], tails))
+                )
             for x in range(0, width if to_lab and not uses_table else 0, LANES):
                 red, green, blue = unzip3(
                     load(row, (3 * x,)),
@@ -260,5 +280,5 @@ def load_planes(
                         if n_bands > 1 and c % LANES == 0:
                             _transpose(row, x * n_bands + c, n_bands, tile)
                         values = load(tile, (0, c % LANES, 0)) if n_bands > 1 else load(row, (x,))
-                        scaled = _normalize(values, low[c], gain[c]) * FULL_SCALE
+                        scaled = _normalize(values, low[c], gain[c], tails) * FULL_SCALE
                         store(planes, (z, y, c, x), scaled + no_data)

@@ -10,7 +10,7 @@ from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, MaskArray
 from ..jit import run_parallel
 from ..layout import Planes, allocate_planes
-from .color import load_planes
+from .color import STRETCHED_TAILS, Tails, load_planes
 from .value_range import check_value_range, compute_value_range
 
 type ChannelRole = Literal["lightness", "chroma", "band", "contour", "texture", "custom"]
@@ -86,6 +86,7 @@ def _load_values(
     values: ImageArray,
     valid: MaskArray | None,
     ranges: FloatArray,
+    tails: Tails,
     to_lab: bool = False,
     n_extra_channels: int = 0,
 ) -> Planes:
@@ -98,15 +99,17 @@ def _load_values(
     planes = allocate_planes(depth, height, width, n_channels + n_extra_channels)
     valid = ALL_VALID if valid is None else as_read_only(valid)
     low, gain = compute_offset_and_gain(ranges, n_channels)
-    run_parallel(load_planes, 0, height, *as_native_rows(values), valid, low, gain, to_lab, planes)
+    run_parallel(
+        load_planes, 0, height, *as_native_rows(values), valid, low, gain, tails, to_lab, planes
+    )
     return planes
 
 
 class PixelLoader:
     """Loads rows of an image as CIELAB, or as bands on a scale of 0 to 100."""
 
-    def __init__(self, pixels: Pixels, convert2lab: bool, value_range: Any) -> None:
-        self.pixels, self.to_lab = pixels, is_rgb(pixels, convert2lab)
+    def __init__(self, pixels: Pixels, convert2lab: bool, value_range: Any, tails: Tails) -> None:
+        self.pixels, self.to_lab, self.tails = pixels, is_rgb(pixels, convert2lab), tails
         if value_range is None:
             self.ranges = compute_value_range(pixels, joint=self.to_lab)
         else:
@@ -116,7 +119,7 @@ class PixelLoader:
         """Return the planes of `rows`, followed by `n_extra_channels` uninitialized ones."""
         values, valid = self.pixels.values[:, rows], self.pixels.valid
         valid = None if valid is None else valid[:, rows]
-        return _load_values(values, valid, self.ranges, self.to_lab, n_extra_channels)
+        return _load_values(values, valid, self.ranges, self.tails, self.to_lab, n_extra_channels)
 
 
 def load_raw_planes(pixels: Pixels) -> tuple[Planes, FloatArray, FloatArray]:
@@ -152,5 +155,5 @@ def copy_channels(channels: Sequence[ImageArray], valid: MaskArray | None = None
 def scale_channel(channel: ImageArray, low: float, high: float) -> FloatArray:
     """Scale one channel like a band: `low`..`high` to 0..100, with outliers compressed."""
     values = channel.reshape(*(1, *channel.shape)[-3:], 1)
-    planes = _load_values(values, None, np.array([[low, high]], np.float64))
+    planes = _load_values(values, None, np.array([[low, high]], np.float64), STRETCHED_TAILS)
     return planes[:, :, 0, : channel.shape[-1]].reshape(channel.shape)

@@ -9,6 +9,7 @@ from ..._utils.arrays import FloatArray, ImageArray, MaskArray
 from ..._utils.validation import InvalidParameter
 from ..jit import run_parallel
 from ..layout import Planes, Triple
+from .color import COMPRESSED_TAILS, Tails
 from .features import allocate_planes_like, blur_planes
 from .loading import PixelLoader, copy_channels, scale_channel
 from .neighborhood import filter_contour_and_texture
@@ -37,9 +38,15 @@ class FeaturePlanes:
     shape: tuple[int, ...]
 
     @classmethod
-    def from_pixels(cls, pixels: Pixels, convert2lab: bool, value_range: Any = None) -> Self:
+    def from_pixels(
+        cls,
+        pixels: Pixels,
+        convert2lab: bool,
+        value_range: Any = None,
+        tails: Tails = COMPRESSED_TAILS,
+    ) -> Self:
         """Load CIELAB, or bands with `value_range` (by default the image's own) at 0..100."""
-        return cls(PixelLoader(pixels, convert2lab, value_range)(), pixels.shape)
+        return cls(PixelLoader(pixels, convert2lab, value_range, tails)(), pixels.shape)
 
     @classmethod
     def from_channels(

@@ -31,19 +31,23 @@ get_sample_indices = lru_cache(maxsize=64)(
 )
 
 
+def take_pixels(values: ImageArray, indices: IndexArray, dtype: Any = np.float64) -> FloatArray:
+    """Return the channels, which are last, at the flat `indices` of the other axes."""
+    if values.flags.c_contiguous:
+        return values.reshape(-1, values.shape[-1]).take(indices, axis=0).astype(dtype)
+    return values[np.unravel_index(indices, values.shape[:-1])].astype(dtype, order="C")
+
+
 def sample_pixels(pixels: Pixels, dtype: Any = np.float64) -> FloatArray:
     """Return about `N_SAMPLES` valid pixels, (count, channels)."""
-    values, size = pixels.values, math.prod(pixels.shape)
-    indices = get_sample_indices(size)
+    indices = get_sample_indices(math.prod(pixels.shape))
     if pixels.valid is not None:
         valid = pixels.valid.reshape(-1)
         indices = indices[valid[indices]]
         if len(indices) < N_SAMPLES // 2:
             indices = np.flatnonzero(valid)
             indices = indices[get_sample_indices(len(indices))]
-    if values.flags.c_contiguous:
-        return values.reshape(size, pixels.n_channels).take(indices, axis=0).astype(dtype)
-    return values[np.unravel_index(indices, values.shape[:3])].astype(dtype)
+    return take_pixels(pixels.values, indices, dtype)
 
 
 def _compute_sparse_range(

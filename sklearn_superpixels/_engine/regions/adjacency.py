@@ -88,7 +88,7 @@ def compute_face_sizes(spacing: Triple) -> Triple:
 def sum_regions(planes: Planes, padded_labels: PaddedLabels, count: int, n: int) -> RegionTable:
     """Return the sums of `count` regions over at least the first `n` channels."""
     sums, height = allocate_table(count, n), planes.shape[1]
-    add_to_sums(0, 1, (0, height, height), 1, 0, planes, padded_labels, sums)
+    add_to_sums(0, 1, (0, height, height), 1, 0, n < 4, planes, padded_labels, sums)
     return sums
 
 

@@ -10,21 +10,20 @@ from ..jit.lanes import gather_quads
 from ..jit.vector import (
     LANES,
     Vector,
-    float_bits,
     from_bits,
     get_lane_indices,
     load,
     maximum,
     minimum,
     splat,
+    sqrt,
     store,
-    to_floats,
     to_ints,
     where,
 )
 from ..layout import AREA, FIRST_CHANNEL, Metric, RegionTable
 from .edges import CONTRAST, SIZE, EdgeList
-from .tables import compute_distance, get_weights
+from .tables import MID_SCALE, compute_distance, get_weights, log2
 
 FREE, SURVIVOR, ABSORBED = range(3)
 N_AREA_BINS = 256  # Eight for each doubling of the area.
@@ -33,34 +32,36 @@ _NO_CANDIDATE = (1 << 63) - 1
 
 
 class MergeCost(NamedTuple):
-    """The cost of merging regions with areas a <= b, as the exponents of a product.
+    """The cost of merging regions with areas a <= b: a product of powers of these quantities.
 
-    ``a^small_area_power * b^large_area_power * distance^distance_power * contrast^contrast_power *
-    lightness^lightness_power * size^border_power * 2^(enclosure_gain * enclosure)``
-
-    Distance is between the means, contrast is the mean step across the border, lightness is that
-    of the darker region, size is that of the border, and enclosure is ``size / a^side_power``.
-    Each floor is added to its quantity.
-    The defaults were chosen on BSDS500's training images.
+    Distance is between the means, and between the standard deviations of the first channel. Chroma
+    is the part of the former in the other channels. Contrast is the mean step across the border,
+    lightness is that of the darker region, and enclosure is ``border / a^side_power``.
+    Each floor is added to its quantity. The defaults were chosen on BSDS500's training images.
     """
 
-    small_area_power: float = 0.92
-    large_area_power: float = 0.71
-    distance_power: float = 0.78
-    contrast_power: float = 0.76
-    lightness_power: float = -0.85
-    border_power: float = -0.48
-    enclosure_gain: float = -0.6
+    small_area_power: float = 0.94
+    large_area_power: float = 0.69
+    distance_power: float = 0.83
+    chroma_power: float = 0.09
+    contrast_power: float = 0.59
+    lightness_power: float = -0.92
+    border_power: float = -0.49
+    enclosure_gain: float = -0.59  # The factor is 2 to the power of this times enclosure.
     side_power: float = 0.5  # Converts an area to the size of one side.
     max_enclosure: float = 3.0  # A thin line would otherwise merge at no cost.
-    spatial_gain: float = 0.08  # The factor on the spatial term of the distance.
-    lightness_discount: float = 0.4  # The fraction of the lightness term that is left out of it.
-    distance_floor: float = 0.1
-    contrast_floor: float = 0.5
-    lightness_floor: float = 5.0
+    spatial_gain: float = 0.03  # The factor on the spatial term of the distance.
+    deviation_gain: float = 2.8  # That on the deviations, which only up to 3 channels have.
+    lightness_discount: float = 0.47  # The fraction of the lightness term that is left out.
+    distance_floor: float = 0.09
+    chroma_floor: float = 0.5
+    contrast_floor: float = 0.14
+    lightness_floor: float = 6.0
     fragment_area: float = 0.1  # As a fraction of the mean segment area,
-    max_fragment_area: float = 24.0  # and at most this many pixels or blocks.
+    max_fragment_area: float = 24.0  # and at most this many pixels or blocks, if it stands out.
     fragment_power: float = 1.0  # Added to the power of a below that area.
+    soft_max_area: float = 8.0  # As a multiple of the mean segment area.
+    excess_power: float = 6.0  # The power of a + b above that area.
 
 
 WARD_COST = MergeCost()
@@ -70,20 +71,20 @@ DISTANCE_COST = MergeCost._make([0.0] * len(WARD_COST))._replace(
 
 
 @inline
-def _log2(value: Vector) -> Vector:
-    """Approximate the logarithm, linearly between powers of two."""
-    return to_floats(float_bits(value) - 0x3F800000) * 2.0**-23
-
-
-@inline
 def _exp2(exponent: Vector) -> Vector:
-    """Invert `_log2`, within the finite positive floats."""
+    """Invert `log2`, within the finite positive floats."""
     return from_bits(to_ints((minimum(maximum(exponent, -120.0), 120.0) + 127.0) * 2.0**23))
 
 
 @inline
 def _scale(columns: tuple[Vector, ...], factor: Vector) -> tuple[Vector, ...]:
     return columns[0] * factor, columns[1] * factor, columns[2] * factor, columns[3] * factor
+
+
+@inline
+def _compute_deviation(means: tuple[Vector, ...]) -> Vector:
+    """Return the standard deviation of the first channel, from a quad that ends in its square."""
+    return sqrt(maximum(means[3] - (means[0] - MID_SCALE) * (means[0] - MID_SCALE), 0.0))
 
 
 @kernel
@@ -100,7 +101,9 @@ def compute_merge_costs(
     """Write the `cost` of the edges in some chunks to `costs`, and put the smaller region first."""
     disable_unrolling()
     pairs, borders, counts = edges
-    log_fragment_area = _log2(splat(min(cost.fragment_area * mean_area, cost.max_fragment_area)))
+    log_sliver_area = log2(splat(cost.fragment_area * mean_area))
+    log_speck_area = minimum(log_sliver_area, log2(splat(cost.max_fragment_area)))
+    log_max_area = log2(splat(cost.soft_max_area * mean_area))
     for chunk in range(start, stop):
         for i in range(0, counts[chunk], LANES):
             in_use = get_lane_indices() < counts[chunk] - i
@@ -119,22 +122,31 @@ def compute_merge_costs(
                 means_b = _scale(gather_quads(sums, quad, b), inverse_b)
                 distance += compute_distance(means_a, means_b, get_weights(metric, quad))
             step = means_a[0] - means_b[0]
-            distance -= step * step * metric[FIRST_CHANNEL] * cost.lightness_discount
-            distance = maximum(distance, 0.0) + spatial * cost.spatial_gain + cost.distance_floor
+            step *= step * metric[FIRST_CHANNEL]
+            chroma = maximum(distance - step, 0.0)
+            spread = _compute_deviation(means_a) - _compute_deviation(means_b)
+            spread *= spread * metric[FIRST_CHANNEL] * cost.deviation_gain
+            distance = chroma + step * (1 - cost.lightness_discount) + spread
+            log_fragment_area = where(
+                distance < cost.distance_floor, log_sliver_area, log_speck_area
+            )
+            distance += spatial * cost.spatial_gain + cost.distance_floor
             lightness = maximum(minimum(means_a[0], means_b[0]), 0.0) + cost.lightness_floor
 
             size = where(in_use, load(borders, (chunk, SIZE, i)), 1.0)
             contrast = where(in_use, load(borders, (chunk, CONTRAST, i)), 1.0) / size
-            log_small, log_size = _log2(minimum(area_a, area_b)), _log2(size)
+            log_small, log_size = log2(minimum(area_a, area_b)), log2(size)
             enclosure = _exp2(log_size - log_small * cost.side_power)
             log_cost = (
                 log_small * cost.small_area_power
                 + minimum(log_small - log_fragment_area, 0.0) * cost.fragment_power
-                + _log2(maximum(area_a, area_b)) * cost.large_area_power
-                + _log2(distance) * cost.distance_power
-                + _log2(contrast + cost.contrast_floor) * cost.contrast_power
-                + _log2(lightness) * cost.lightness_power
+                + log2(maximum(area_a, area_b)) * cost.large_area_power
+                + log2(distance) * cost.distance_power
+                + log2(contrast + cost.contrast_floor) * cost.contrast_power
+                + log2(lightness) * cost.lightness_power
                 + log_size * cost.border_power
+                + maximum(log2(area_a + area_b) - log_max_area, 0.0) * cost.excess_power
+                + log2(chroma + cost.chroma_floor) * cost.chroma_power
                 + minimum(enclosure, cost.max_enclosure) * cost.enclosure_gain
             )
             store(costs, (chunk, 0, i), _exp2(log_cost))

@@ -17,6 +17,7 @@ from ..jit.vector import (
     LANES,
     Vector,
     count_bits,
+    float_bits,
     get_lane_indices,
     is_number,
     load,
@@ -28,8 +29,10 @@ from ..jit.vector import (
     to_floats,
     where,
 )
-from ..layout import AREA, FIRST_CHANNEL, PaddedLabels, Planes, RegionTable
+from ..layout import AREA, PaddedLabels, Planes, RegionTable
 
+MID_SCALE = 50.0  # Squares are taken around this value, which bounds their rounding error.
+MIN_SQUARE = 1e-7  # A smaller squared difference is rounding error.
 SPAN = 1024  # Running sums restart after this many pixels, which bounds their rounding error.
 
 
@@ -66,6 +69,12 @@ def compute_distance(
 
 
 @inline
+def log2(value: Vector) -> Vector:
+    """Approximate the logarithm, linearly between powers of two."""
+    return to_floats(float_bits(value) - 0x3F800000) * 2.0**-23
+
+
+@inline
 def find_first_row(y: int, phase: int, stride: int) -> int:
     """Return the first row from `y` on where ``(row + phase) % stride == 0``, a power of two."""
     return y + (-(y + phase) & (stride - 1))
@@ -78,6 +87,7 @@ def add_to_sums(
     bands: tuple[int, int, int],
     stride: int,
     phase: int,
+    adds_squares: bool,
     planes: Planes,
     padded_labels: PaddedLabels,
     sums: RegionTable,
@@ -86,7 +96,8 @@ def add_to_sums(
 
     With ``bands = (first_row, n_rows, period)``, band i has the `n_rows` rows from
     ``first_row + i * period``. Only rows where ``(y + z + phase) % stride == 0`` count. Each run
-    of a label is added at once, as a difference of running sums.
+    of a label is added at once, as a difference of running sums. With `adds_squares`, the square
+    of the first channel takes the place of a fourth.
     """
     disable_unrolling()
     depth, height, _, pitch = planes.shape
@@ -123,6 +134,7 @@ def add_to_sums(
                         for x in range(0, width, LANES):
                             a, b, c, d = load_channels(planes, z, y, quad, left + x)
                             valid = is_number(a)
+                            d = (a - MID_SCALE) * (a - MID_SCALE) if adds_squares else d
                             a, b = where(valid, a, 0.0), where(valid, b, 0.0)
                             c, d = where(valid, c, 0.0), where(valid, d, 0.0)
                             carry = store_prefix_sums(prefix_sums, x + 1, (a, b, c, d), carry)
@@ -175,16 +187,17 @@ def measure_variances(
     sampling: tuple[int, int, int],
     variances: FloatArray,
 ) -> None:
-    """Write the mean squared difference of pixels to their label's mean (Eq. 13), like a metric.
+    """Write the squared difference of pixels to their label's mean, in the layout of a metric.
 
-    With ``sampling = (stride, phase, period)``, it measures every `period`-th of the rows where
-    ``(y + z + phase) % stride == 0``.
+    Row 0 of `variances` gets its mean (Eq. 13). Row 1 gets its geometric mean where it is not 0,
+    which strong edges hardly raise. With ``sampling = (stride, phase, period)``, it measures every
+    `period`-th of the rows where ``(y + z + phase) % stride == 0``.
     """
     disable_unrolling()
     (depth, height, _, pitch), (stride, phase, period) = planes.shape, sampling
     no_region, count = means.shape[1] - 1, 0
     for quad in range(len(means)):
-        sum0 = sum1 = sum2 = sum3 = splat(0.0)
+        sums = np.zeros((3, 4, LANES), np.float32)  # Of squares, their logarithms, and their count.
         for row in range(0, depth * (height // stride + 1), period):
             z, index = divmod(row, height // stride + 1)
             y = find_first_row(0, z + phase, stride) + index * stride
@@ -201,11 +214,14 @@ def measure_variances(
                 else:
                     values = load_channels(planes, z, y, quad, x)
                 mean = gather_quads(means, quad, own)
-                d0, d1 = values[0] - mean[0], values[1] - mean[1]
-                d2, d3 = values[2] - mean[2], values[3] - mean[3]
-                sum0, sum1 = sum0 + where(valid, d0 * d0, 0.0), sum1 + where(valid, d1 * d1, 0.0)
-                sum2, sum3 = sum2 + where(valid, d2 * d2, 0.0), sum3 + where(valid, d3 * d3, 0.0)
-        first, scale = FIRST_CHANNEL * quad, 1 / max(count, 1)
-        variances[first], variances[first + 1] = reduce_sum(sum0) * scale, reduce_sum(sum1) * scale
-        variances[first + 2] = reduce_sum(sum2) * scale
-        variances[first + 3] = reduce_sum(sum3) * scale
+                for i in range(4):
+                    square = where(valid, (values[i] - mean[i]) * (values[i] - mean[i]), 0.0)
+                    varies = square > MIN_SQUARE
+                    store(sums, (0, i, 0), load(sums, (0, i, 0)) + square)
+                    store(sums, (1, i, 0), load(sums, (1, i, 0)) + where(varies, log2(square), 0.0))
+                    store(sums, (2, i, 0), load(sums, (2, i, 0)) + where(varies, 1.0, 0.0))
+        for i in range(4):
+            variances[0, 4 * quad + i] = reduce_sum(load(sums, (0, i, 0))) / max(count, 1)
+            n_varying = reduce_sum(load(sums, (2, i, 0)))
+            logarithm = reduce_sum(load(sums, (1, i, 0))) / max(n_varying, np.float32(1))
+            variances[1, 4 * quad + i] = 2.0**logarithm if n_varying else 0.0

@@ -80,7 +80,7 @@ def cluster_pixels(planes: Planes, plan: SegmentationPlan, seeds: FloatArray | N
         allocate_table(count, n_channels),
     )
     ranges, weights = measure_ranges(planes, plan), plan.weights.copy()
-    metric, variances = np.empty(4 * len(centers), np.float32), np.zeros(4 * len(centers))
+    metric, variances = np.empty(4 * len(centers), np.float32), np.zeros((2, 4 * len(centers)))
     options = plan.metric_options
     update_metric(options, grid.spacing, ranges, variances, False, weights, metric)
     for phase in range(grid.n_iterations):
@@ -100,7 +100,9 @@ def cluster_pixels(planes: Planes, plan: SegmentationPlan, seeds: FloatArray | N
             break
         for top in range(0, min(2 * band_rows, height), band_rows):
             n_bands, bands = -((top - height) // (2 * band_rows)), (top, band_rows, 2 * band_rows)
-            run_parallel(add_to_sums, 0, n_bands, bands, stride, phase, planes, padded_labels, sums)
+            run_parallel(
+                add_to_sums, 0, n_bands, bands, stride, phase, False, planes, padded_labels, sums
+            )
         run_parallel(update_means, 0, count, sums, centers)
         sampling = (stride, phase, grid.variance_period)
         measure_variances(planes, padded_labels, centers, sampling, variances)

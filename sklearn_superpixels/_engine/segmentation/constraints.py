@@ -1,12 +1,11 @@
-"""Merging and refinement of a label map under a minimum segment area."""
+"""Merging under a minimum segment area, for results that must be nested."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from ..._utils.arrays import FloatArray, LabelArray, MaskArray
-from ..regions.run_length import RunLengthLabels
-from .region_graph import MergeContext, RegionGraph
+from .region_graph import RegionGraph
 
 type CostFunction = Callable[[RegionGraph], FloatArray]
 
@@ -65,23 +64,3 @@ def merge_in_steps(
 def has_small_regions(graph: RegionGraph, min_area: int) -> bool:
     """Whether a region that is not a whole island has fewer than `min_area` pixels."""
     return bool(_find_small_regions(graph, min_area).any())
-
-
-def refine_above_min_area(
-    context: MergeContext,
-    labels: LabelArray,
-    regions: RunLengthLabels,
-    frozen: MaskArray,
-    n_sweeps: int,
-    smoothness: float,
-    min_area: int,
-) -> tuple[LabelArray, FloatArray]:
-    """Refine the boundaries, freezing any region that this would shrink below `min_area`."""
-    while True:
-        refined, centers = context.refine_boundaries(labels, regions, frozen, n_sweeps, smoothness)
-        if min_area <= 1:
-            return refined, centers
-        areas = RunLengthLabels(refined, regions.n_regions).areas
-        if not (has_shrunk := areas < np.minimum(regions.areas, min_area)).any():
-            return refined, centers
-        frozen = frozen | has_shrunk[labels]

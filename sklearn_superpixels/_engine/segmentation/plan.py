@@ -1,5 +1,6 @@
 """The plan that settings give for one image: all that compiled code reads, but the pixels."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,17 +8,40 @@ import numpy as np
 from ..._utils.arrays import FloatArray
 from ..._utils.validation import InvalidParameter, check_spacing
 from ..filters.loading import LAB_ROLES, ChannelRole, count_luminance_channels
+from ..regions.bounds import AreaBounds
 from ..regions.merge import DISTANCE_COST, WARD_COST, MergeCost
 from .grid import SeedGrid, plan_seed_grid
-from .settings import CAS_FEATURES, Features, SegmentationSettings
+from .settings import CAS_FEATURES, Features, SegmentationSettings, count_sharp_channels
 from .weights import MetricOptions
 
 INIT_SEARCH_RADIUS = 2.0  # In seed steps. Given seeds may be unevenly spaced.
 CAS_GRAY_GAIN = 0.4  # Contour and texture are balanced for three color channels, not for one.
+CAS_COLOR_GAIN = 0.25  # Merging measures contrast and texture itself, and more exactly.
 # In 3-D, clusters with a low spatial weight stay connected but become porous.
-CAS_VOLUME_GAIN, DSLIC_VOLUME_GAIN = 35.0, 2.0
+CAS_VOLUME_GAIN, DSLIC_VOLUME_GAIN = 20.0, 2.0
 VOLUME_ENCLOSURE_GAIN = -1.5
 REFERENCE_CHANNEL_COUNTS = frozendict(cas=5, dslic=3)  # The spatial gain grows above these.
+# From the first compactness to the second, all that makes segments uneven fades out.
+REGULAR_COMPACTNESS = frozendict(cas=(3.0, 300.0), dslic=(25.0, 250.0))
+MAX_RIGIDITY = 1000.0
+BOUNDED_POWERS = (1.5, 0.7)  # Added to those of the two areas, for half to twice the mean size.
+MAX_AREA_MARGIN = 0.85  # Refinement and the last fragments still add to a merged region.
+# Shading and Weber's law apply to reflected light, not to the dark background of other images.
+# Those are noisier too, so shape counts more.
+BAND_COST = WARD_COST._replace(
+    large_area_power=0.6,
+    distance_power=0.78,
+    chroma_power=0.0,
+    contrast_power=0.76,
+    lightness_power=0.0,
+    enclosure_gain=-0.8,
+    deviation_gain=1.0,
+    lightness_discount=0.0,
+    distance_floor=0.25,
+    contrast_floor=0.5,
+    fragment_power=2.0,
+    soft_max_area=4.0,
+)
 
 
 class SegmentationPlan(NamedTuple):
@@ -33,18 +57,18 @@ class SegmentationPlan(NamedTuple):
     ranges: FloatArray  # Measured if empty.
     seeds: FloatArray  # (count, 3) in cells; spread evenly if empty.
     min_area: int
+    structure: float
     smoothness: float
     n_sweeps: int
     ward: bool
     approximate: bool
     adapt_weights: bool
-    structure: float
     structure_sigma: float
     adaptive_density: bool
 
 
 _COPIED_FIELDS: tuple[str, ...] = SegmentationPlan._fields[
-    SegmentationPlan._fields.index("min_area") :
+    SegmentationPlan._fields.index("smoothness") :
 ]
 
 
@@ -73,8 +97,25 @@ def _compute_gains(
         spatial = (settings.compactness / grid.step) ** 2 * min(grid.thickness, DSLIC_VOLUME_GAIN)
         return np.array([*[1.0] * len(roles), spatial])
     is_gray = sum(role not in CAS_FEATURES for role in roles) == 1
-    gains = [CAS_GRAY_GAIN if is_gray and role in CAS_FEATURES else 1.0 for role in roles]
+    gain = CAS_GRAY_GAIN if is_gray else 1.0
+    gain = CAS_COLOR_GAIN if settings.ward and roles[:3] == LAB_ROLES else gain
+    gains = [gain if role in CAS_FEATURES else 1.0 for role in roles]
     return np.array([*gains, settings.compactness * min(grid.thickness**2.5, CAS_VOLUME_GAIN)])
+
+
+def _aim_at_bounds(cost: MergeCost, bounds: AreaBounds, mean_area: float) -> MergeCost:
+    """Return a `cost` whose merges leave few segments outside of `bounds`."""
+    lower, upper = bounds.min_area / mean_area, bounds.max_area / mean_area
+    if lower <= cost.fragment_area and upper >= cost.soft_max_area:
+        return cost
+    tightness = min(max(lower, 1 / upper), 0.9)
+    power = tightness / (1 - tightness)
+    return cost._replace(
+        small_area_power=cost.small_area_power + BOUNDED_POWERS[0] * power,
+        large_area_power=cost.large_area_power + BOUNDED_POWERS[1] * power,
+        soft_max_area=min(cost.soft_max_area, MAX_AREA_MARGIN * upper),
+        excess_power=2 * cost.excess_power,
+    )
 
 
 def _make_merge_cost(
@@ -82,20 +123,18 @@ def _make_merge_cost(
 ) -> MergeCost:
     if not settings.ward:
         return DISTANCE_COST
-    cost = WARD_COST
-    if roles[:3] != LAB_ROLES:
-        # Shading and Weber's law apply to reflected light, not to the dark background of other
-        # images. Those are noisier too, so shape counts more.
-        cost = cost._replace(
-            lightness_power=0.0,
-            lightness_discount=0.0,
-            large_area_power=0.6,
-            enclosure_gain=-0.8,
-            distance_floor=0.35,
-        )
+    cost = WARD_COST if roles[:3] == LAB_ROLES else BAND_COST
+    if count_sharp_channels(roles) > 3:
+        cost = cost._replace(deviation_gain=0.0)
     if grid.thickness > 1:
         cost = cost._replace(side_power=2 / 3, enclosure_gain=VOLUME_ENCLOSURE_GAIN)
-    return cost
+    return _aim_at_bounds(cost, settings.bounds, grid.n_valid / grid.n_segments)
+
+
+def _compute_regularity(settings: SegmentationSettings) -> float:
+    """Return how far `compactness` has gone toward a regular grid, from 0 to 1."""
+    onset, limit = REGULAR_COMPACTNESS[settings.method]
+    return min(max(math.log(settings.compactness / onset, limit / onset), 0.0), 1.0)
 
 
 def make_grid(settings: SegmentationSettings, shape: tuple[int, ...], n_valid: int) -> SeedGrid:
@@ -105,7 +144,7 @@ def make_grid(settings: SegmentationSettings, shape: tuple[int, ...], n_valid: i
         check_spacing(settings.spacing, len(shape)),
         n_valid,
         min(settings.n_segments, n_valid),
-        1.0 if is_seeded else settings.oversampling,
+        1.0 if is_seeded else settings.oversampling ** (1 - _compute_regularity(settings)),
         settings.max_iter,
         settings.approximate,
         INIT_SEARCH_RADIUS if is_seeded else 1.0,
@@ -121,14 +160,6 @@ def _downsample_seeds(seeds: FloatArray, shape: tuple[int, ...], grid: SeedGrid)
     positions[:, -len(shape) :] = np.minimum(seeds, np.subtract(shape, 1))
     cell = np.divide(grid.spacing, grid.pixel_spacing)
     return np.asarray(np.maximum((positions + 0.5) / cell - 0.5, 0))
-
-
-def count_sharp_channels(roles: tuple[ChannelRole, ...]) -> int:
-    """Count the leading channels that localize a border: contour and texture are 3 pixels wide."""
-    count = len(roles)
-    while count > 1 and roles[count - 1] in CAS_FEATURES:
-        count -= 1
-    return count
 
 
 def make_plan(
@@ -149,6 +180,7 @@ def make_plan(
         count_luminance_channels(roles),
         count_sharp_channels(roles),
     )
+    regularity = _compute_regularity(settings)
     return SegmentationPlan(
         grid=grid,
         cost=_make_merge_cost(settings, roles, grid),
@@ -160,6 +192,7 @@ def make_plan(
             n_sharp_channels,
             n_luminance_channels,
             settings.ward,
+            MAX_RIGIDITY**regularity,
         ),
         n_luminance_channels=n_luminance_channels,
         n_sharp_channels=n_sharp_channels,
@@ -167,6 +200,8 @@ def make_plan(
         weights=make_initial_weights(settings, names),
         ranges=np.empty(0) if ranges is None else ranges,
         seeds=np.empty((0, 3)) if seeds is None else _downsample_seeds(seeds, shape, grid),
+        min_area=settings.bounds.min_area,
+        structure=settings.structure * (1 - regularity),
         **{name: getattr(settings, name) for name in _COPIED_FIELDS},
     )
 

@@ -23,8 +23,8 @@ from ..regions.run_length import RunLengthLabels
 from ..regions.sweep import sweep_borders
 from ..regions.tables import update_means
 from .clustering import measure_ranges
-from .plan import count_sharp_channels, make_plan
-from .settings import SegmentationSettings
+from .plan import make_plan
+from .settings import SegmentationSettings, count_sharp_channels
 from .source import EngineInput, FeatureSource
 from .stages import compute_penalties, make_merge_target, make_sharp_metric
 from .weights import update_metric
@@ -57,9 +57,9 @@ class MergeContext:
         self.statistics = regions.compute_statistics(self.planes)
 
         metric = np.empty(len(names) + 7 & -4, np.float32)
-        variances = np.zeros(len(metric))
-        variances[0] = len(regions.shape) * (plan.grid.step / self.spacing[0]) ** 2 / 8
-        variances[FIRST_CHANNEL:][: len(names)] = np.average(
+        variances = np.zeros((2, len(metric)))
+        variances[0, 0] = len(regions.shape) * (plan.grid.step / self.spacing[0]) ** 2 / 8
+        variances[0, FIRST_CHANNEL:][: len(names)] = np.average(
             self.statistics.variance, axis=0, weights=regions.areas
         )
         ranges, weights = measure_ranges(self.planes.data, plan), plan.weights.copy()

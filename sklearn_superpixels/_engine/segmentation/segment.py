@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +18,12 @@ from ..filters.loading import (
     fits_float32,
     is_rgb,
 )
+from ..filters.noise import estimate_sigma, select_neighborhoods
 from ..filters.value_range import check_value_range, compute_batch_value_ranges
 from ..layout import compute_centers
 from .plan import make_grid, make_initial_weights, make_plan
 from .settings import SegmentationSettings, list_features
-from .source import EngineInput, FeatureSource, NamedChannels
+from .source import EngineInput, FeatureSource, NamedChannels, get_smoothed_side
 from .strips import StripRunner, plan_strips
 from .whole import segment_batch, segment_whole
 
@@ -85,7 +85,7 @@ def _segment_image(
         sums, weights, ranges = segment_whole(planes, plan, labels)
     if settings.oversampling != 1 and not ranges[:-1].any():
         # No feature varies, so surplus seeds would only make the grid irregular.
-        return _segment_image(replace(settings, oversampling=1.0), image, with_centers)
+        return _segment_image(settings._replace(oversampling=1.0), image, with_centers)
     return SegmentationResult(
         labels=labels.reshape(shape),
         n_segments=sums.shape[1] - 1,
@@ -133,6 +133,12 @@ def _segment_group(
     is_regular = ranges[..., 0] < ranges[..., 1]
     is_regular &= values.itemsize <= 2 or fits_float32(ranges)
     ranges[~is_regular] = 0, 1
+    if side := get_smoothed_side(settings, shape, math.prod(shape)):
+        indices = select_neighborhoods(shape, n_channels)
+        samples = values.reshape(len(values), -1, n_channels).take(indices, axis=1).astype(float)
+        is_regular[
+            [estimate_sigma(*each, side) > 0 for each in zip(samples, ranges, strict=True)]
+        ] = False
 
     labels = np.empty((len(values), *shape), np.int32)
     geometry = np.empty((len(values), count, 4), np.float32)
@@ -143,6 +149,7 @@ def _segment_group(
         ALL_VALID,
         low,
         gain,
+        settings.tails,
         to_lab,
         plan,
         labels,
@@ -183,5 +190,5 @@ def fix_metric(
         # A feature that is constant in every sample may still vary elsewhere.
         shared = np.exp(logs.filled(logs.mean() + (logs.count() == 1))).tolist()
         by_name = dict(zip(samples[0].weight_names, shared, strict=True))
-        settings = replace(settings, weights=by_name, adapt_weights=False)
-    return replace(settings, feature_ranges=np.where(widest > 0, widest, FULL_SCALE))
+        settings = settings._replace(weights=by_name, adapt_weights=False)
+    return settings._replace(feature_ranges=np.where(widest > 0, widest, FULL_SCALE))

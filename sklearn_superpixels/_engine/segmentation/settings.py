@@ -1,24 +1,24 @@
 """The validated parameters of a segmentation, and the features that they select."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ..._utils.arrays import FloatArray
+from ..filters.color import Tails
 from ..filters.loading import ChannelRole, make_channel_names, make_channel_roles
+from ..regions.bounds import NO_BOUNDS, AreaBounds
 
 CAS_FEATURES: tuple[ChannelRole, ...] = ("contour", "texture")  # Their names, and their roles.
 
 
-@dataclass(frozen=True, kw_only=True)
-class SegmentationSettings:
+class SegmentationSettings(NamedTuple):
     """A segmenter's validated parameters. Those typed `Any` are checked against each image."""
 
     method: Literal["cas", "dslic"]
     n_segments: int
     segment_size: float | None
     min_size: float | None
-    min_area: int = 0  # `min_size` in pixels, once the spacing of an image is known.
+    max_size: float | None
     compactness: float
     smoothness: float
     n_sweeps: int
@@ -31,8 +31,11 @@ class SegmentationSettings:
     channel_axis: Any
     spacing: Any
     value_range: Any
+    tails: Tails
+    smooths_noise: bool  # Whether measured noise sets `sigma`.
     seeds: FloatArray | None  # (n_segments, ndim); a regular grid if None.
     previous: Any  # The `Segmentation` of the previous frame of a video, or None.
+    bounds: AreaBounds = NO_BOUNDS  # The two sizes in pixels, once an image's spacing is known.
     weights: Mapping[str, float] | None = None  # By feature name; equal if None.
     feature_ranges: FloatArray | None = None  # Measured on each image if None.
     adapt_weights: bool = False  # Update the weights after each iteration.
@@ -60,3 +63,11 @@ def list_features(settings: SegmentationSettings, n_channels: int) -> Features:
         make_channel_names(n_channels, settings.convert2lab) + derived,
         make_channel_roles(n_channels, settings.convert2lab) + derived,
     )
+
+
+def count_sharp_channels(roles: tuple[ChannelRole, ...]) -> int:
+    """Count the leading channels that localize a border: contour and texture are 3 pixels wide."""
+    count = len(roles)
+    while count > 1 and roles[count - 1] in CAS_FEATURES:
+        count -= 1
+    return count

@@ -9,6 +9,7 @@ import numpy as np
 from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray
 from ..._utils.validation import check_spacing
+from ..filters.color import FULL_SCALE
 from ..filters.features import (
     CONTOUR_THRESHOLDS,
     add_cas_features,
@@ -17,11 +18,20 @@ from ..filters.features import (
 )
 from ..filters.loading import ChannelRole, PixelLoader, count_luminance_channels
 from ..filters.neighborhood import filter_contour_and_texture
+from ..filters.noise import MAX_PEAK, can_smooth_noise, estimate_sigma, select_neighborhoods
 from ..filters.planes import FeaturePlanes, compute_axis_sigmas
+from ..filters.value_range import take_pixels
 from ..layout import Planes, slice_rows
-from .settings import CAS_FEATURES, Features, SegmentationSettings, list_features
+from .settings import (
+    CAS_FEATURES,
+    Features,
+    SegmentationSettings,
+    count_sharp_channels,
+    list_features,
+)
 from .structure import compute_structure
 
+MAX_COLOR_COUNT = 32  # An RGB image with higher values is a photo.
 CHECKED_PIXELS = 2**16  # Of a slice, at a time: their planes stay in the cache.
 
 
@@ -68,6 +78,14 @@ def _has_default_cas_features(image: NamedChannels) -> bool:
     return True
 
 
+def get_smoothed_side(
+    settings: SegmentationSettings, shape: tuple[int, ...], n_valid: int
+) -> float:
+    """Return the side of a segment if noise may call for smoothing, and otherwise 0."""
+    side = (n_valid / settings.n_segments) ** (1 / max(2, len(shape) - shape.count(1)))
+    return side if settings.smooths_noise and can_smooth_noise(side) else 0.0
+
+
 class FeatureSource:
     """Loads the `features` of one image, reading `halo` more rows on each side.
 
@@ -75,11 +93,9 @@ class FeatureSource:
     """
 
     def __init__(self, settings: SegmentationSettings, image: EngineInput) -> None:
-        self._image, self._is_blurred = image, bool(settings.sigma)
+        self._image = image
         self.pixels = pixels = image.pixels if isinstance(image, NamedChannels) else image
         self.spacing = check_spacing(settings.spacing, len(pixels.shape))
-        self._sigmas = compute_axis_sigmas(settings.sigma, self.spacing, len(pixels.shape))
-        self.halo = 1 + int(3 * self._sigmas[1] + 0.5)
         valid = pixels.valid
         self.n_valid = math.prod(pixels.shape) if valid is None else int(np.count_nonzero(valid))
         if isinstance(image, NamedChannels):
@@ -90,7 +106,41 @@ class FeatureSource:
         else:
             self.features = list_features(settings, pixels.n_channels)
             self.n_loaded = pixels.n_channels
-            self._load_pixels = PixelLoader(pixels, settings.convert2lab, settings.value_range)
+            self._load_pixels = PixelLoader(
+                pixels, settings.convert2lab, settings.value_range, settings.tails
+            )
+        sigma = settings.sigma
+        if side := get_smoothed_side(settings, pixels.shape, self.n_valid):
+            sigma = self._estimate_sigma(side) ** (2 / len(pixels.shape))
+        self._is_blurred = bool(sigma)
+        self._sigmas = compute_axis_sigmas(sigma, self.spacing, len(pixels.shape))
+        self.halo = 1 + int(3 * self._sigmas[1] + 0.5)
+
+    def _estimate_sigma(self, segment_side: float) -> float:
+        """Return the smoothing that the image needs if it holds sparse counts, or else 0."""
+        image, pixels = self._image, self.pixels
+        names = self.features.names[: count_sharp_channels(self.features.roles)]
+        if "chroma" in self.features.roles and (
+            isinstance(image, NamedChannels) or self._load_pixels.ranges[0, 1] > MAX_COLOR_COUNT
+        ):
+            return 0.0
+        indices = select_neighborhoods(pixels.shape, len(names), pixels.valid)
+        if isinstance(image, NamedChannels):
+            channels = [image.channels[name] for name in names]
+            samples = np.concatenate(
+                [take_pixels(each[..., None], indices) for each in channels], 2
+            )
+            ranges = np.array(
+                [image.value_ranges.get(name, (0, FULL_SCALE)) for name in names], float
+            )
+        else:
+            channels = [pixels.values[..., index] for index in range(len(names))]
+            samples, ranges = take_pixels(pixels.values, indices), self._load_pixels.ranges
+        if not (sigma := estimate_sigma(samples, ranges, segment_side)):
+            return 0.0
+        valid = True if pixels.valid is None else pixels.valid.reshape(channels[0].shape)
+        peaks = [each.max(where=valid, initial=0) for each in channels]
+        return sigma if (peaks <= ranges[:, 0] + MAX_PEAK * np.ptp(ranges, axis=1)).all() else 0.0
 
     def load_rows(self, rows: tuple[int, int], n_channels: int, derive: bool = True) -> Planes:
         """Return the first `n_channels` features of `rows`; derived ones only if `derive`."""

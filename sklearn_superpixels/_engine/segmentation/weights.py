@@ -27,6 +27,8 @@ VARIANCE_FLOOR = 0.05
 # and smoothness count up to 8 times as much.
 FAINT_VARIANCE = 2.0
 VARIANCE_OFFSET = FAINT_VARIANCE / 7 - VARIANCE_FLOOR
+PHOTO_SPREAD = 7.0  # The mean over the typical within-cluster variance, in a plain photo.
+MAX_TYPICAL_VARIANCE = 3.0  # Faint detail is amplified until the typical variance reaches this.
 NOISE_ROWS = 16
 MIN_RANGE = 1e-3  # A smaller range is rounding error.
 
@@ -38,7 +40,8 @@ class MetricOptions(NamedTuple):
     reference_channel_count: int
     n_sharp_channels: int
     n_luminance_channels: int
-    damps_noise: bool
+    adapts_to_noise: bool
+    rigidity: float  # Divides all distances, so that penalties and shape decide.
 
 
 @kernel
@@ -80,20 +83,20 @@ def update_metric(
 ) -> None:
     """Write the factors of Eq. 12 to `metric`; if `adapt_weights`, first update `weights` (Eq. 21).
 
-    `ranges` and `weights` have an entry per channel, then one for position. `variances` has the
-    layout of a metric. The metric's unit is the mean distance of a pixel to its cluster over the
+    `ranges` and `weights` have an entry per channel, then one for position. `variances` is from
+    `measure_variances`. The metric's unit is the mean distance of a pixel to its cluster over the
     sharp channels, so penalties and thresholds do not depend on contrast.
     """
     disable_unrolling()
     n, beta = len(weights) - 1, options.beta
     spatial_variance = 0.0
     for axis in range(3):
-        spatial_variance += variances[axis] * spacing[axis] * spacing[axis]
+        spatial_variance += variances[0, axis] * spacing[axis] * spacing[axis]
     max_weight, total, n_varying = 0.0, 0.0, 0
     for c in range(n + 1):
         if adapt_weights:  # Logarithms avoid overflow when beta is near 1.
             variance = (
-                variances[FIRST_CHANNEL + c] if c < n else spatial_variance
+                variances[0, FIRST_CHANNEL + c] if c < n else spatial_variance
             ) + VARIANCE_FLOOR
             weights[c] = np.log(ranges[c] * ranges[c] / variance) / (beta - 1)
         max_weight = weights[c] if weights[c] > max_weight or c == 0 else max_weight
@@ -105,7 +108,7 @@ def update_metric(
         weights[c] /= total
     max_weight = 1 / total if adapt_weights else max_weight
 
-    factors, largest, unit = np.empty(n + 1), 1e-300, 0.0
+    factors, largest, unit, typical = np.empty(n + 1), 1e-300, 0.0, 0.0
     for c in range(n + 1):
         factors[c] = options.gains[c] * (weights[c] / max_weight) ** beta
         if options.normalize:
@@ -113,14 +116,21 @@ def update_metric(
         if c == n and n_varying > options.reference_channel_count:
             factors[c] *= n_varying / options.reference_channel_count
         if c < options.n_sharp_channels:
-            unit += factors[c] * (variances[FIRST_CHANNEL + c] + VARIANCE_FLOOR)
+            unit += factors[c] * (variances[0, FIRST_CHANNEL + c] + VARIANCE_FLOOR)
+            typical += factors[c] * variances[1, FIRST_CHANNEL + c]
         largest = factors[c] if factors[c] > largest else largest
     luminance_variance = VARIANCE_FLOOR
     for c in range(options.n_luminance_channels):
-        luminance_variance += variances[FIRST_CHANNEL + c] / options.n_luminance_channels
-    noise_gain = 1 + options.damps_noise * FAINT_VARIANCE / (luminance_variance + VARIANCE_OFFSET)
-    factors[n] *= noise_gain
-    unit = unit * noise_gain + 1e-12 * largest
+        luminance_variance += variances[0, FIRST_CHANNEL + c] / options.n_luminance_channels
+    # Strong edges raise the mean variance far above the typical one, and would hide fainter edges.
+    spread = unit / typical if options.adapts_to_noise and typical > 0 else 1.0
+    excess = max(spread / PHOTO_SPREAD, 1.0)
+    detail_gain = min(excess * excess, max(MAX_TYPICAL_VARIANCE * spread / luminance_variance, 1.0))
+    faint_variance = FAINT_VARIANCE if options.adapts_to_noise else 0.0
+    noise_gain = 1 + faint_variance / (luminance_variance * detail_gain + VARIANCE_OFFSET)
+    factors[n] *= noise_gain / detail_gain
+    unit = unit * noise_gain / np.sqrt(excess) + 1e-12 * largest
+    unit *= options.rigidity
     for i in range(len(metric)):
         factor = factors[n] * spacing[i] * spacing[i] if i < 3 else 0.0
         if 0 <= i - FIRST_CHANNEL < n:
@@ -130,28 +140,33 @@ def update_metric(
 
 @kernel
 def damp_noisy_channels(planes: Planes, metric: Metric, n_luminance_channels: int) -> Metric:
-    """Return `metric` with lower factors on channels that have more pixel noise than luminance.
+    """Return `metric` in units of the pixel noise, and lower on channels noisier than luminance.
 
     Pooling hides noise from the weights. It is estimated from steps along some rows of `planes`.
     """
     disable_unrolling()
     depth, height, n_channels, pitch = planes.shape
     n_channels, n_rows = min(n_channels, len(metric) - FIRST_CHANNEL), depth * height
-    damped, reference = np.empty(len(metric), np.float32), 0.0
+    damped, reference, unit = np.empty(len(metric), np.float32), 0.0, 0.0
     for i in range(len(metric)):
         damped[i] = metric[i]
     for c in range(n_channels):
-        sums = counts = splat(0.0)
+        sums = squares = counts = splat(0.0)
         for row in range(0, n_rows, n_rows // NOISE_ROWS + 1):
             for x in range(0, pitch - LANES, LANES):
                 step = load(planes, (row // height, row % height, c, x))
                 step -= load(planes, (row // height, row % height, c, x + 1))
-                sums += maximum(step * step, 0.0)
+                sums += maximum(maximum(step, 0.0 - step), 0.0)
+                squares += maximum(step * step, 0.0)
                 counts += where(is_number(step), 1.0, 0.0)
-        variance = reduce_sum(sums) / (2 * reduce_sum(counts) + 1)
-        noise = 1 + n_channels * metric[FIRST_CHANNEL + c] * variance
+        factor, count = metric[FIRST_CHANNEL + c], reduce_sum(counts) + 0.5
+        noise = 1 + n_channels * factor * reduce_sum(squares) / (2 * count)
         if c < n_luminance_channels:
             reference += noise / n_luminance_channels
+            mean_step = reduce_sum(sums) / count  # Edges raise it less than they do the squares.
+            unit += factor * mean_step * mean_step
         elif noise > reference:
             damped[FIRST_CHANNEL + c] *= reference / noise
+    for i in range(len(metric)):
+        damped[i] /= max(1.0, unit / n_luminance_channels)
     return damped

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._utils.arrays import FloatArray, ImageArray, LabelArray, MaskArray
-from ..filters.color import load_planes
+from ..filters.color import Tails, load_planes
 from ..filters.features import allocate_downsampled
 from ..filters.neighborhood import downsample_rows
 from ..jit import driver, kernel, stage
@@ -83,6 +83,7 @@ def segment_batch(
     all_valid: MaskArray,
     low: FloatArray,
     gain: FloatArray,
+    tails: Tails,
     to_lab: bool,
     plan: SegmentationPlan,
     labels: LabelArray,
@@ -100,7 +101,7 @@ def segment_batch(
     for i in range(count):
         load_planes(
             0, height, rows[0][i : i + 1], rows[1][i : i + 1], rows[2][i : i + 1], all_valid,
-            low[i], gain[i], to_lab, planes,
+            low[i], gain[i], tails, to_lab, planes,
         )  # fmt: skip
         sums, image_weights, ranges = _segment_planes(planes, plan, labels[i : i + 1])
         for k in range(geometry.shape[1]):
