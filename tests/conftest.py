@@ -79,3 +79,8 @@ def write_raster(tmp_path):
         return tmp_path / name
 
     return write_file
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

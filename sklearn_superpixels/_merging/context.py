@@ -74,6 +74,6 @@ def refine_merged(
     regions = make_region_map(merged)
     frozen = np.asarray(leaves.paint(_find_frozen_leaves(context, regions, leaf_labels)), bool)
     labels, centers = context.refine_boundaries(
-        merged.labels, regions, frozen, n_sweeps, smoothness
+        merged.labels, merged.n_segments, frozen, n_sweeps, smoothness
     )
     return replace(merged, labels=labels, centers=centers)

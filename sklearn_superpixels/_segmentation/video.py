@@ -6,6 +6,7 @@ of one previous segment is cheaper. So a border moves, or a segment splits, only
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,28 +17,29 @@ from .._engine import (
     EngineInput,
     FeaturePlanes,
     MergeContext,
-    RegionGraph,
     RunLengthLabels,
     SegmentationResult,
     SegmentationSettings,
+    add_rows,
     count_luminance_channels,
     estimate_motion,
     intersect_labels,
     make_channel_roles,
-    merge_in_steps,
     translate,
 )
 from .._io.metadata import Pixels
 from .._utils.arrays import FloatArray, IndexArray, LabelArray
 from .._utils.validation import InvalidParameter
 
-HYSTERESIS = 10.0  # The factor on the cost of merging pieces of different previous segments.
+HYSTERESIS = 15.0  # The factor on the cost of merging pieces of different previous segments.
 SCENE_CUT_RATIO = 1.35  # The typical residual of the moved labels, over the independent ones.
 RESIDUAL_FLOOR = 1.0  # In squared units of lightness.
 
 
 def _load_luminance(image: EngineInput, convert2lab: bool) -> FloatArray:
     if isinstance(image, Pixels):
+        if convert2lab and image.n_channels == 3:  # Green is most of the luminance, and faster.
+            image = replace(image, values=image.values[..., 1:2])
         count = count_luminance_channels(make_channel_roles(image.n_channels, convert2lab))
         planes = FeaturePlanes.from_pixels(image, convert2lab)
     else:
@@ -70,7 +72,9 @@ def _resample[T: np.ndarray](array: T, shape: tuple[int, ...]) -> T:
 
 def _move_labels(labels: LabelArray, global_shift: IndexArray, shifts: IndexArray) -> LabelArray:
     """Translate each region by its row of `shifts`. Uncovered pixels get -1."""
-    is_independent = np.append((shifts != global_shift).any(axis=1), False).take(labels)
+    if not (is_moving := (shifts != global_shift).any(axis=1)).any():
+        return translate(labels, global_shift, -1)
+    is_independent = np.append(is_moving, False).take(labels)
     moved = translate(np.where(is_independent, -1, labels), global_shift, -1)
     indices = np.flatnonzero(is_independent)
     ids = labels.take(indices)
@@ -94,13 +98,13 @@ def _predict_labels(previous: Segmentation, image: EngineInput, convert2lab: boo
     )
 
 
-def _compute_log_residual(context: MergeContext, groups: IndexArray, selected: IndexArray) -> float:
-    """Return the mean log of the `selected` pieces' squared deviation from their group's mean."""
-    means, variances = (each[selected] for each in context.statistics[:2])
-    areas, groups = context.regions.areas[selected], groups[selected]
-    group_sums = np.transpose([np.bincount(groups, areas * column)[groups] for column in means.T])
-    deviations = means - group_sums / np.bincount(groups, areas)[groups, None]
-    residuals = (variances + deviations**2).sum(axis=1) + RESIDUAL_FLOOR
+def _compute_log_residual(context: MergeContext, groups: LabelArray, areas: FloatArray) -> float:
+    """Return the log of the pieces' squared deviation from their group, averaged by `areas`."""
+    means, variances = context.statistics[:2]
+    weighted = np.column_stack([means * areas[:, None], areas]).astype(np.float32)
+    sums = add_rows(weighted, groups, int(groups.max()) + 2).take(groups, axis=0)
+    deviations = means - sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+    residuals = np.einsum("ij->i", variances + deviations**2) + RESIDUAL_FLOOR
     return float(np.sum(areas * np.log(residuals)) / max(areas.sum(), 1))
 
 
@@ -128,37 +132,29 @@ def continue_segmentation(
     independent: SegmentationResult,
 ) -> SegmentationResult:
     """Return the segmentation of `image` that continues `previous`, given an `independent` one."""
-    count, min_area = independent.n_segments, settings.bounds.min_area
+    count = independent.n_segments
     predicted = _predict_labels(previous, image, settings.convert2lab)
     piece_labels, n_pieces = intersect_labels(independent.labels, predicted)
     pieces = RunLengthLabels(piece_labels, n_pieces, settings.spacing)
     first_pixels = tuple(pieces.moments.origins.T[-predicted.ndim :])
     previous_ids, groups = predicted[first_pixels], independent.labels[first_pixels]
 
-    def compute_costs(graph: RegionGraph) -> FloatArray:
-        first, second = previous_ids.take(graph.pairs.T)
-        factors = np.where(np.minimum(first, second) < 0, HYSTERESIS**0.5, HYSTERESIS)
-        # The offset keeps the hysteresis effective where the cost is zero.
-        return (
-            (graph.compute_ward_costs() + 1e-20) * np.where(first == second, 1, factors)
-        ).astype(np.float32)
-
     # Fixed weights may name contour and texture, which must then be loaded.
-    context = MergeContext(settings, image, pieces, sharp_only=settings.weights is None)
-    predicted_pieces = np.flatnonzero(previous_ids >= 0)
+    context = MergeContext(
+        settings._replace(ward=True), image, pieces, sharp_only=settings.weights is None
+    )
+    known_areas = pieces.areas * (previous_ids >= 0)
     residuals = [
-        _compute_log_residual(context, each, predicted_pieces) for each in (previous_ids, groups)
+        _compute_log_residual(context, each, known_areas) for each in (previous_ids, groups)
     ]
     if is_continuous := residuals[0] - residuals[1] <= np.log(SCENE_CUT_RATIO):
-        merge_in_steps(graph := RegionGraph(context), count, min_area, compute_costs)
-        groups = np.unique(graph.leaf_regions, return_inverse=True)[1]
+        groups = context.merge_with_hysteresis(previous_ids, HYSTERESIS)
     ids = _match_ids(groups, previous_ids, pieces.areas, count)[groups]
     labels = np.append(ids, np.int32(-1)).take(piece_labels)
-    regions = RunLengthLabels(labels, count)
     if not (is_continuous and settings.n_sweeps):
-        return independent._replace(labels=labels, centers=regions.centers)
+        return independent._replace(labels=labels, centers=RunLengthLabels(labels, count).centers)
     frozen = ~dilate_by_ball(labels != predicted, 1.75)  # By one pixel, diagonals included.
     labels, centers = context.refine_boundaries(
-        labels, regions, frozen, settings.n_sweeps, settings.smoothness
+        labels, count, frozen, settings.n_sweeps, settings.smoothness
     )
     return independent._replace(labels=labels, centers=centers)

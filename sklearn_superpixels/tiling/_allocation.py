@@ -24,13 +24,14 @@ from ._seams import (
     Cell,
     SeamSegments,
     WindowSegmenter,
+    exclude_seams,
     find_adjacent_seams,
     find_components,
     list_cells,
     paint_seams,
 )
 from ._tiles import Task, TileGrid
-from ._windows import Source, Window, get_shape, pad_window
+from ._windows import Source, Window, get_shape, intersect_windows, pad_window, shift_window
 
 
 class TileComponents(NamedTuple):
@@ -69,24 +70,30 @@ def _find_tile_components(
     *tile: ImageArray,
 ) -> TileComponents:
     """Classify the unassigned components. Without `tile`, `has_data` holds for every pixel."""
-    padded, crop = pad_window(window, 1, image_shape)  # For contacts across tile boundaries.
-    nodes = paint_seams(np.full(get_shape(padded), -1, np.int32), padded, seams)
-    is_unassigned = (nodes[crop] < 0) & has_data
+    is_unassigned = np.full(get_shape(window), has_data)
     if tile and (valid := segmenter.reader.read_pixels(*tile).valid) is not None:
         is_unassigned &= valid.reshape(is_unassigned.shape)
-    sizes = (unassigned := label_mask(is_unassigned)).sizes
+    exclude_seams(is_unassigned, window, seams)
+    sizes, ids = (unassigned := label_mask(is_unassigned)).sizes, unassigned.run_components
+    components = unassigned._replace(run_components=ids + first_node)
+
+    # All contacts lie in the windows of the seams, or one pixel outside them or the tile.
+    padded = pad_window(window, 1, image_shape)[0]
+    edges: list[tuple[IndexArray, FloatArray]] = [(np.empty((0, 2), np.int32), np.empty(0))]
+    for seam in seams:
+        part = intersect_windows(pad_window(seam.window, 1, image_shape)[0], padded)
+        nodes, inner = np.full(get_shape(part), -1, np.int32), intersect_windows(part, window)
+        nodes[shift_window(inner, part)] = components.decode(shift_window(inner, window))
+        regions = RunLengthLabels(paint_seams(nodes, part, seams), None)
+        edges.append((regions.original_labels[regions.edges.pairs], regions.edges.border_sizes))
+    pairs, border_sizes = map(np.concatenate, zip(*edges, strict=True))
     is_small = sizes < max(segmenter.mean_size, segmenter.settings.bounds.min_area)
-    components = unassigned._replace(run_components=unassigned.run_components + first_node)
-    np.maximum(nodes[crop], components.decode(), out=nodes[crop])
-    regions = RunLengthLabels(nodes, None)
-    pairs = regions.original_labels[regions.edges.pairs]
     is_fragment = is_small & np.isin(first_node + np.arange(len(sizes)), pairs)
     fragments = np.empty(0, np.int32)
     if is_fragment.any():
-        ids = unassigned.run_components
         fragments = unassigned._replace(run_components=np.where(is_fragment[ids], ids, -1)).decode()
     encoded = SeamSegments.encode(window, fragments)
-    return TileComponents(sizes, is_fragment, encoded, pairs, regions.edges.border_sizes)
+    return TileComponents(sizes, is_fragment, encoded, pairs, border_sizes)
 
 
 def _build_graph(
@@ -178,7 +185,9 @@ def segment_tile(segmenter: WindowSegmenter, plan: TilePlan, *tile: ImageArray) 
         return paint_seams(np.full(get_shape(window), -1, np.int32), window, seams)
     labels = segmenter.segment_window(window, seams, tile[0], len(label_range), bounds).labels
     labels = enforce_sizes(labels, len(label_range), bounds, segmenter.settings)
-    np.add(labels, label_range.start, out=labels, where=labels >= 0)
+    is_labeled = labels >= 0
+    labels += label_range.start
+    labels[~is_labeled] = -1
     return paint_seams(labels, window, seams)
 
 

@@ -31,14 +31,14 @@ from .._engine import (
     enforce_area_bounds,
     segment_images,
 )
-from .._utils.arrays import CountArray, ImageArray, IndexArray, LabelArray
+from .._utils.arrays import CountArray, ImageArray, IndexArray, LabelArray, MaskArray
 from ._statistics import WindowReader
 from ._tiles import Task, TileGrid
-from ._windows import Source, Window, get_shape
+from ._windows import Source, Window, get_shape, intersect_windows, shift_window
 
 type Cell = tuple[int, ...]
 
-SEAM_MARGIN = 3.5  # The extent of a window past its core, in segment sides, if tiles allow it.
+SEAM_MARGIN = 3.0  # The extent of a window past its core, in segment sides, if tiles allow it.
 MIN_HEADROOM = 1.3  # The least maximum size of a seam's segments, in mean sizes.
 
 
@@ -74,14 +74,18 @@ class SeamSegments:
 
     def decode_overlap(self, window: Window) -> tuple[Window, LabelArray]:
         """Return the overlap with `window`, relative to `window`, and the labels in it."""
-        own_spans, other_spans = [], []
-        for own, other in zip(self.window, window, strict=True):
-            start = max(own.start, other.start)
-            stop = max(min(own.stop, other.stop), start)
-            own_spans.append(slice(start - own.start, stop - own.start))
-            other_spans.append(slice(start - other.start, stop - other.start))
+        overlap = intersect_windows(self.window, window)
+        if 0 in get_shape(overlap):
+            return shift_window(overlap, window), np.empty(get_shape(overlap), np.int32)
         labels = np.repeat(self.run_labels, self.run_lengths).reshape(get_shape(self.window))
-        return tuple(other_spans), labels[*own_spans]
+        return shift_window(overlap, window), labels[shift_window(overlap, self.window)]
+
+
+def exclude_seams(mask: MaskArray, window: Window, seams: Iterable[SeamSegments]) -> None:
+    """Clear the `mask` of `window` where `seams` have segments."""
+    for seam in seams:
+        overlap, labels = seam.decode_overlap(window)
+        mask[overlap] &= labels < 0
 
 
 def paint_seams(labels: LabelArray, window: Window, seams: Iterable[SeamSegments]) -> LabelArray:
@@ -124,9 +128,7 @@ class WindowSegmenter:
         """Segment the unassigned pixels into `n_segments`, by default as `mean_size` implies."""
         pixels, shape = self.reader.read_pixels(values), get_shape(window)
         valid = np.ones(shape, bool) if pixels.valid is None else pixels.valid.reshape(shape).copy()
-        for seam in seams:
-            overlap, labels = seam.decode_overlap(window)
-            valid[overlap] &= labels < 0
+        exclude_seams(valid, window, seams)
         if n_segments is None:
             sizes = compute_component_sizes(valid)
             fewest, most = bounds.compute_count_limits(sizes)
@@ -188,9 +190,10 @@ def _make_seam_window(grid: TileGrid, segment_sides: Sequence[float], cell: Cell
         # The core contains every pixel that windows of the next stage share.
         boundary, core_radius = boundaries[index // 2 + 1], max(1, (n_boundaries - 1) * margin)
         # Without jitter, the grids of seeds and of blocks would align with the boundary.
-        jitter = zlib.crc32(f"{cell}{axis}".encode()) % (min(round(side), margin // 2) + 1)
+        period = min(round(side), margin // 2)
+        jitter = zlib.crc32(f"{cell}{axis}".encode()) % (period + 1)
         start = boundary - n_boundaries * margin + jitter
-        stop = min(boundary + n_boundaries * margin, boundaries[-1])
+        stop = min(boundary + n_boundaries * margin - period + jitter, boundaries[-1])
         window.append(slice(start, stop))
         core.append(slice(boundary - core_radius - start, boundary + core_radius - start))
         interior_faces += [(axis, 0)] + [(axis, -1)] * (stop < boundaries[-1])

@@ -30,6 +30,20 @@ def get_origin(window: Window) -> tuple[int, ...]:
     return tuple(span.start for span in window)
 
 
+def intersect_windows(first: Window, second: Window) -> Window:
+    starts = [max(a.start, b.start) for a, b in zip(first, second, strict=True)]
+    stops = [min(a.stop, b.stop) for a, b in zip(first, second, strict=True)]
+    return tuple(map(slice, starts, map(max, starts, stops, strict=True), strict=True))
+
+
+def shift_window(window: Window, parent: Window) -> Window:
+    """Return `window` relative to the start of `parent`."""
+    return tuple(
+        slice(own.start - other.start, own.stop - other.start)
+        for own, other in zip(window, parent, strict=True)
+    )
+
+
 def pad_window(window: Window, margin: int, shape: Sequence[int]) -> tuple[Window, Window]:
     """Return `window` extended by `margin` within `shape`, and `window` relative to that."""
     origin = np.array(get_origin(window))

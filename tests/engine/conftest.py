@@ -1,12 +1,6 @@
-import numpy as np
 import pytest
 
 SHAPES = [(1, 1, 1), (1, 1, 35), (1, 9, 1), (1, 12, 16), (1, 11, 33), (4, 5, 17), (2, 1, 8)]
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.fixture(params=SHAPES, ids=str)

@@ -18,13 +18,17 @@ class MaskComponents(NamedTuple):
     run_components: LabelArray
     sizes: CountArray
 
-    def decode(self) -> LabelArray:
-        """Return the component of each pixel, or -1."""
-        padded_shape = (*self.shape[:-1], self.shape[-1] + 1)
-        values = np.full(len(self.bounds) + 1, -1, np.int32)
+    def decode(self, window: tuple[slice, ...] | None = None) -> LabelArray:
+        """Return the component of each pixel, or -1; only in `window` if that is given."""
+        *rows, columns = window or tuple(slice(0, size) for size in self.shape)
+        pitch, width = self.shape[-1] + 1, columns.stop - columns.start
+        row_indices, x = np.divmod(self.bounds, pitch)
+        bounds = row_indices * width + np.clip(x - columns.start, 0, width)
+        first, last = (rows[0].start, rows[0].stop) * np.array(math.prod(self.shape[1:-1]) * width)
+        values = np.full(len(bounds) + 1, -1, np.int32)
         values[1::2] = self.run_components
-        lengths = np.diff(self.bounds, prepend=0, append=math.prod(padded_shape))
-        return values.repeat(lengths).reshape(padded_shape)[..., :-1]
+        lengths = np.diff(np.clip(bounds, first, last), prepend=first, append=last)
+        return values.repeat(lengths).reshape(-1, *self.shape[1:-1], width)[:, *rows[1:]]
 
 
 @kernel

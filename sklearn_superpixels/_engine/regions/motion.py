@@ -2,17 +2,19 @@
 
 import math
 from functools import reduce
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._utils.arrays import FloatArray, IndexArray, LabelArray
-from ..filters.value_range import make_low_discrepancy_indices
 from ..jit import run_parallel
-from .matching import WINDOW_WIDTH, compute_matching_costs
+from .matching import WINDOW_WIDTH, compute_matching_costs, sample_regions
 
 SEARCH_RADIUS = {2: (7, 7), 3: (2, 4, 4)}  # In pixels along each axis, by dimension.
 SAMPLES_PER_REGION = 64
+N_VOTERS = 48  # The regions that choose the global motion.
+MAX_UNANIMOUS_LOSS = 0.25  # Of the mean loss. With a higher one, the pan may exceed the radius.
+MIN_SEARCHED_COST = 1.5  # In units of the noise. A region that fits better has the global motion.
 CHUNK_SIZE = 2048  # Regions whose costs are in memory at once.
 MIN_COST_RATIO = 1.5  # A region leaves the global motion only if its own fits this much better.
 DISTANCE_PENALTY = 0.02  # Per squared pixel of displacement; resolves the aperture problem.
@@ -20,62 +22,74 @@ POOL_SIZE = 4  # The coarse search reaches this many times as far along rows and
 COARSE_GRID_SIZE = 6  # Regions along the rows and the columns of the coarse search.
 
 
-class _Motion(NamedTuple):
-    global_shift: IndexArray
-    shifts: IndexArray
-    residual: float  # The typical cost of a region's best match.
+class _Matcher:
+    """Compares samples of each region with `frame`, within SEARCH_RADIUS of `offset`."""
 
+    def __init__(
+        self,
+        labels: LabelArray,
+        count: int,
+        previous_frame: FloatArray,
+        frame: FloatArray,
+        offset: Any = 0,
+    ) -> None:
+        radii = np.minimum(SEARCH_RADIUS[labels.ndim], np.subtract(labels.shape, 1))
+        shape = 2 * radii + labels.shape
+        shape[-1] += WINDOW_WIDTH
+        self._padded_frame = translate(frame, radii - offset, np.nan, shape).reshape(-1)
+        window = np.indices(2 * radii + 1).reshape(labels.ndim, -1)
+        self._width, self.displacements = 2 * radii[-1] + 1, window.T - radii + offset
+        self._row_offsets = np.ravel_multi_index(tuple(window[:, :: self._width]), shape)
+        self._bounds, *self._samples = sample_regions(
+            labels.reshape(-1, *labels.shape[-2:]),
+            count,
+            previous_frame.reshape(-1),
+            SAMPLES_PER_REGION * count,
+            (int(shape[-2]), int(shape[-1])),
+        )
+        self._vote(np.arange(0, count, math.ceil(count / N_VOTERS)))
 
-def _match_regions(
-    labels: LabelArray, count: int, previous_frame: FloatArray, frame: FloatArray
-) -> _Motion:
-    """Search within `SEARCH_RADIUS` of no motion."""
-    radii = np.minimum(SEARCH_RADIUS[labels.ndim], np.subtract(labels.shape, 1))
-    padding = [(radius, radius) for radius in radii[:-1]] + [(radii[-1], WINDOW_WIDTH)]
-    padded_frame = np.pad(frame, padding, constant_values=np.nan)
-    window = np.indices(2 * radii + 1).reshape(labels.ndim, -1)
-    width, displacements = 2 * radii[-1] + 1, window.T - radii
-    row_offsets = np.ravel_multi_index(tuple(window[:, ::width]), padded_frame.shape)
-
-    indices = make_low_discrepancy_indices(labels.size, SAMPLES_PER_REGION * count)
-    indices = indices[np.argsort(labels.reshape(-1)[indices], kind="stable")]
-    starts = np.searchsorted(labels.reshape(-1)[indices], np.arange(count + 1))
-    bounds, values = np.column_stack([starts[:-1], starts[1:]]), previous_frame.reshape(-1)[indices]
-    indices = np.ravel_multi_index(np.unravel_index(indices, labels.shape), padded_frame.shape)
-
-    def compute_costs(regions: IndexArray) -> FloatArray:
-        costs = np.empty((len(regions), len(row_offsets), WINDOW_WIDTH), np.float32)
+    def _compute_costs(self, regions: IndexArray, rows: slice = slice(None)) -> FloatArray:
+        """Return the cost of each region at the displacements of some rows of the window."""
+        row_offsets = self._row_offsets[rows]
+        costs = np.empty((len(regions), len(row_offsets) * self._width), np.float32)
         run_parallel(
-            compute_matching_costs, 0, len(regions), bounds[regions], indices, values,
-            padded_frame.reshape(-1), row_offsets, costs,
+            compute_matching_costs, 0, len(regions), self._bounds[regions], *self._samples,
+            self._padded_frame, row_offsets, costs,
         )  # fmt: skip
-        costs = np.maximum(costs[..., :width].reshape(len(regions), -1), 0)
-        # A displacement that leaves the frame is no evidence: it gets the region's mean cost.
-        is_known = ~np.isnan(costs)
-        means = costs.sum(axis=1, where=is_known) / np.maximum(is_known.sum(axis=1), 1)
-        return np.where(is_known, costs, means[:, None].astype(np.float32))
+        return costs
 
-    voters = np.arange(0, count, math.ceil(count / CHUNK_SIZE))
-    costs = compute_costs(voters)
-    noise = np.median(costs.min(axis=1)) + 1e-3 * np.median(costs) + np.float32(1e-6)
-    # Votes are bounded and weighted by area, so that a small textured object does not decide.
-    ratios = np.minimum(
-        (costs + noise) / (costs.min(axis=1, keepdims=True) + noise), MIN_COST_RATIO
-    )
-    global_costs = np.einsum("k,kd->d", np.diff(starts)[voters] / len(indices), ratios) * (
-        count / len(voters)
-    )
-    residuals = costs.min(axis=1)[costs.any(axis=1)]
-    best = np.argmin(global_costs + 1e-4 * (displacements**2).sum(axis=1))
-    penalties = 1 + DISTANCE_PENALTY * ((displacements - displacements[best]) ** 2).sum(axis=1)
-    penalties = np.where(penalties > 1, MIN_COST_RATIO * penalties, 1).astype(np.float32)
-    chunks = np.array_split(np.arange(count), math.ceil(count / CHUNK_SIZE))
-    choices = [
-        (((costs if len(chunks) == 1 else compute_costs(chunk)) + noise) * penalties).argmin(axis=1)
-        for chunk in chunks
-    ]
-    residual = float(np.median(residuals)) if len(residuals) else np.inf
-    return _Motion(displacements[best], displacements[np.concatenate(choices)], residual)
+    def _vote(self, voters: IndexArray) -> None:
+        """Choose the global displacement, and measure the noise."""
+        costs = self._compute_costs(voters)
+        minima, weights = costs.min(axis=1), np.diff(self._bounds[voters]).ravel()
+        self._noise = _get_median(minima) + 1e-3 * _get_median(costs.mean(axis=1)) + 1e-6
+        # Votes are bounded and weighted by area, so that a small textured object does not decide.
+        ratios = np.minimum((costs + self._noise) / (minima + self._noise)[:, None], MIN_COST_RATIO)
+        losses = np.einsum("k,kd->d", weights / max(weights.sum(), 1), ratios - 1)
+        squares = ((self.displacements - self.displacements[len(losses) // 2]) ** 2).sum(axis=1)
+        self.best = int(np.argmin(losses + 1e-4 * squares))
+        is_inside = squares[self.best] < (self._width // 2) ** 2
+        self.is_unanimous = is_inside and losses[self.best] < MAX_UNANIMOUS_LOSS * losses.mean()
+        residuals = minima[costs.any(axis=1)]
+        self.residual = _get_median(residuals) if len(residuals) else np.inf  # Of a typical match.
+
+    def match_regions(self) -> IndexArray:
+        """Return the displacement of each region."""
+        count, (row, column) = len(self._bounds), divmod(self.best, self._width)
+        global_costs = self._compute_costs(np.arange(count), slice(row, row + 1))[:, column]
+        searched = np.flatnonzero(global_costs > MIN_SEARCHED_COST * self._noise)
+        squares = ((self.displacements - self.displacements[self.best]) ** 2).sum(axis=1)
+        penalties = np.where(squares, MIN_COST_RATIO * (1 + DISTANCE_PENALTY * squares), 1)
+        choices = np.full(count, self.best)
+        for chunk in np.split(searched, range(CHUNK_SIZE, len(searched), CHUNK_SIZE)):
+            costs = self._compute_costs(chunk) + self._noise
+            choices[chunk] = (costs * penalties.astype(np.float32)).argmin(axis=1)
+        return self.displacements[choices]
+
+
+def _get_median(values: FloatArray) -> float:
+    return float(np.sort(values)[len(values) // 2])  # `np.median` takes ten times as long.
 
 
 def _pool_frame(frame: FloatArray) -> FloatArray:
@@ -91,21 +105,22 @@ def _estimate_coarse_shift(previous_frame: FloatArray, frame: FloatArray) -> Ind
         pooled = _pool_frame(frame)
         rows, columns = (np.arange(size) * COARSE_GRID_SIZE // size for size in pooled.shape[-2:])
         grid = np.broadcast_to(rows[:, None] * COARSE_GRID_SIZE + columns, pooled.shape)
-        motion = _match_regions(
-            grid.astype(np.int32), COARSE_GRID_SIZE**2, _pool_frame(previous_frame), pooled
+        matcher = _Matcher(
+            grid.astype(np.int32, order="C"),
+            COARSE_GRID_SIZE**2,
+            _pool_frame(previous_frame),
+            pooled,
         )
-        offset[-2:] = POOL_SIZE * motion.global_shift[-2:]
+        offset[-2:] = POOL_SIZE * matcher.displacements[matcher.best, -2:]
     return offset
 
 
-def translate[T: np.ndarray](array: T, shift: IndexArray, fill: float) -> T:
-    """Return `array` moved by `shift`, with `fill` in the uncovered part."""
-    sizes = np.maximum(array.shape - np.abs(shift), 0)
-    source, target = (
-        tuple(map(slice, start, start + sizes, strict=True))
-        for start in (np.maximum(-shift, 0), np.maximum(shift, 0))
-    )
-    moved = np.full_like(array, fill)
+def translate[T: np.ndarray](array: T, shift: IndexArray, fill: float, shape: Any = None) -> T:
+    """Return `array` moved by `shift` into an array of `fill`, by default of the same `shape`."""
+    moved = np.full_like(array, fill, order="C", shape=shape)
+    sources, targets = np.maximum(-shift, 0), np.maximum(shift, 0)
+    sizes = np.maximum(np.minimum(array.shape - sources, moved.shape - targets), 0)
+    source, target = (tuple(map(slice, at, at + sizes, strict=True)) for at in (sources, targets))
     moved[target] = array[source]
     return moved
 
@@ -117,10 +132,14 @@ def estimate_motion(
 
     `labels` segment `previous_frame`. Both frames are single float32 channels, NaN on no-data.
     """
-    motion = _match_regions(labels, count, previous_frame, frame)
-    offset = _estimate_coarse_shift(previous_frame, frame)
-    if np.abs(offset).max() >= SEARCH_RADIUS[labels.ndim][-1]:
-        distant = _match_regions(labels, count, previous_frame, translate(frame, -offset, np.nan))
-        if distant.residual < motion.residual:
-            return distant.global_shift + offset, distant.shifts + offset
-    return motion.global_shift, motion.shifts
+    previous_frame, labels = (
+        np.ascontiguousarray(previous_frame),
+        np.require(labels, np.int32, ["C", "W"]),
+    )
+    matcher = _Matcher(labels, count, previous_frame, frame)
+    if not matcher.is_unanimous:
+        offset = _estimate_coarse_shift(previous_frame, frame)
+        if np.abs(offset).max() >= SEARCH_RADIUS[labels.ndim][-1]:
+            distant = _Matcher(labels, count, previous_frame, frame, offset)
+            matcher = distant if distant.residual < matcher.residual else matcher
+    return matcher.displacements[matcher.best], matcher.match_regions()

@@ -68,13 +68,8 @@ def make_adjacency_matrix(pairs: Edges, sizes: FloatArray, count: int) -> sparse
 
 def intersect_labels(first: LabelArray, second: LabelArray) -> tuple[LabelArray, int]:
     """Label the connected areas in which both maps are constant; -1 where `first` is negative."""
-    is_start = np.ones(first.shape, bool)
-    is_start[..., 1:] = (first[..., 1:] != first[..., :-1]) | (second[..., 1:] != second[..., :-1])
-    starts = np.flatnonzero(is_start)
-    first_ids, second_ids = first.reshape(-1)[starts], second.reshape(-1)[starts]
-    _, ids = np.unique(first_ids.astype(np.int64) << 32 | second_ids + 1, return_inverse=True)
-    ids = np.where(first_ids < 0, -1, ids).astype(np.int32)
-    labels = ids.repeat(np.diff(starts, append=first.size)).reshape(first.shape)
+    # Beyond 46,000 labels the keys wrap, and two adjacent areas share one with a chance of 2**-31.
+    labels = (first * np.int32(second.max() + 2) + second + 1) & np.int32(2**31 - 1) | first >> 31
     components, count = label_components(pad_labels(labels))
     return unpad_labels(components, first.shape), count
 

@@ -29,6 +29,27 @@ from .source import EngineInput, FeatureSource
 from .stages import compute_penalties, make_merge_target, make_sharp_metric
 from .weights import update_metric
 
+GREEDY_LOOKAHEAD = 0.7  # Candidates per remaining merge: below 1, merges nearly follow their cost.
+
+
+class _Hysteresis:
+    """A `MergeObserver` that multiplies the cost of edges between different groups."""
+
+    def __init__(self, graph: RegionAdjacencyGraph, groups: LabelArray, factor: float) -> None:
+        self._edges, self._groups = graph.edges, groups
+        self._factors = np.array([1, factor, factor**0.5], np.float32)
+
+    def replace_costs(self, costs: FloatArray) -> None:
+        for chunk, count in enumerate(self._edges.counts.tolist()):
+            first, second = self._groups.take(self._edges.pairs[chunk, :, :count])
+            kinds = (first != second) << (np.minimum(first, second) < 0)
+            costs[chunk, 0, :count] *= self._factors.take(kinds)
+
+    def record_iteration(
+        self, graph: RegionAdjacencyGraph, merges: LabelArray, costs: FloatArray
+    ) -> None:
+        self._edges, self._groups = graph.edges, np.delete(self._groups, merges[::2])
+
 
 class MergeContext:
     """The features of a segmented image, and the metric for ``settings.n_segments`` segments.
@@ -79,19 +100,45 @@ class MergeContext:
         differences = self.statistics.mean[leaves, :n] - means[targets]
         return np.asarray(np.einsum("...c,c", differences**2, self._metric[FIRST_CHANNEL:][:n]))
 
+    def measure_leaves(self) -> RegionAdjacencyGraph:
+        """Return the engine's graph of the leaves."""
+        plan, planes, count = self._plan, self.planes.data, self.regions.n_regions
+        padded_labels = self.regions.decode_padded()
+        edges, _ = measure_edges(
+            planes, padded_labels, count, self._metric, plan.n_luminance_channels, self.spacing
+        )
+        sums = sum_regions(planes, padded_labels, count, plan.n_sharp_channels)
+        return RegionAdjacencyGraph(sums, edges)
+
+    def merge_with_hysteresis(self, groups: LabelArray, factor: float) -> LabelArray:
+        """Merge the leaves to `n_segments`, and return the region of each.
+
+        A merge of different `groups` costs `factor` times as much, and one with the group -1 the
+        square root of that. A merged region has the group of its larger part.
+        """
+        graph, regions = self.measure_leaves(), np.arange(len(groups), dtype=np.int32)
+        target = make_merge_target(self._plan, True)._replace(
+            cost=self._plan.cost._replace(excess_power=0.0),  # It would split a stable segment.
+            lookahead=GREEDY_LOOKAHEAD,
+            min_area=0.0,
+            reserved_area=0.0,
+        )
+        merge_regions(graph, self._metric, target, regions, _Hysteresis(graph, groups, factor))
+        return regions
+
     def refine_boundaries(
         self,
         labels: LabelArray,
-        regions: RunLengthLabels,
+        count: int,
         frozen: MaskArray,
         n_sweeps: int,
         smoothness: float,
     ) -> tuple[LabelArray, FloatArray]:
-        """Return `labels` after sweeps that keep their `regions` connected, and the new centers.
+        """Return `labels` after sweeps that keep `count` regions connected, and the new centers.
 
         The `frozen` pixels keep their label.
         """
-        padded_labels, count = pad_labels(labels), regions.n_regions
+        padded_labels = pad_labels(labels)
         planes, residuals = self.planes.data.copy(), np.empty(padded_labels.shape, np.float32)
         sums = sum_regions(planes, padded_labels, count, self._plan.n_sharp_channels)
         update_means(0, count, sums, means := np.zeros_like(sums))
@@ -127,16 +174,10 @@ class RegionGraph:
         extra_means: FloatArray | None = None,
         border_sums: FloatArray | None = None,
     ) -> None:
-        leaves, plan, planes = context.regions, context._plan, context.planes.data
+        leaves, plan = context.regions, context._plan
         self.context, count = context, leaves.n_regions
         self._borders = _Borders(*leaves.edges, border_sums)
-        padded_labels = leaves.decode_padded()
-        edges, _ = measure_edges(
-            planes, padded_labels, count, context._metric, plan.n_luminance_channels,
-            context.spacing,
-        )  # fmt: skip
-        sums = sum_regions(planes, padded_labels, count, plan.n_sharp_channels)
-        self._graph = RegionAdjacencyGraph(sums, edges)
+        self._graph = context.measure_leaves()
         self._target = make_merge_target(plan, True)._replace(
             min_area=0.0, reserved_area=0.0, lookahead=np.inf
         )
@@ -146,7 +187,7 @@ class RegionGraph:
         self._indices, self._survivors = np.tile(np.arange(count, dtype=np.int32), (2, 1))
 
         self.areas = leaves.areas.astype(np.float32)
-        centers = compute_centers(sums[0, :-1], 3)
+        centers = compute_centers(self._graph.sums[0, :-1], 3)
         columns = [
             centers,
             context.statistics.mean,
