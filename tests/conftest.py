@@ -1,6 +1,7 @@
 import signal
 
 import matplotlib
+import numpy as np
 import pytest
 import rasterio
 from hypothesis import HealthCheck, settings

@@ -179,6 +179,14 @@ def pool_sums(
             store_quad(pooled, quad, row, load_quad(pooled, quad, row) + load_quad(sums, quad, k))
 
 
+@inline
+def _add_square(sums: tuple[Vector, ...], difference: Vector) -> tuple[Vector, ...]:
+    """Update the sums of squares, of the logarithms of those that are not 0, and of their count."""
+    square = difference * difference
+    logarithm = where(square > MIN_SQUARE, log2(square), 0.0)
+    return sums[0] + square, sums[1] + logarithm, sums[2] + where(square > MIN_SQUARE, 1.0, 0.0)
+
+
 @kernel
 def measure_variances(
     planes: Planes,
@@ -197,7 +205,8 @@ def measure_variances(
     (depth, height, _, pitch), (stride, phase, period) = planes.shape, sampling
     no_region, count = means.shape[1] - 1, 0
     for quad in range(len(means)):
-        sums = np.zeros((3, 4, LANES), np.float32)  # Of squares, their logarithms, and their count.
+        zero = splat(0.0)
+        sums0 = sums1 = sums2 = sums3 = (zero, zero, zero)
         for row in range(0, depth * (height // stride + 1), period):
             z, index = divmod(row, height // stride + 1)
             y = find_first_row(0, z + phase, stride) + index * stride
@@ -214,14 +223,12 @@ def measure_variances(
                 else:
                     values = load_channels(planes, z, y, quad, x)
                 mean = gather_quads(means, quad, own)
-                for i in range(4):
-                    square = where(valid, (values[i] - mean[i]) * (values[i] - mean[i]), 0.0)
-                    varies = square > MIN_SQUARE
-                    store(sums, (0, i, 0), load(sums, (0, i, 0)) + square)
-                    store(sums, (1, i, 0), load(sums, (1, i, 0)) + where(varies, log2(square), 0.0))
-                    store(sums, (2, i, 0), load(sums, (2, i, 0)) + where(varies, 1.0, 0.0))
+                sums0 = _add_square(sums0, where(valid, values[0] - mean[0], 0.0))
+                sums1 = _add_square(sums1, where(valid, values[1] - mean[1], 0.0))
+                sums2 = _add_square(sums2, where(valid, values[2] - mean[2], 0.0))
+                sums3 = _add_square(sums3, where(valid, values[3] - mean[3], 0.0))
         for i in range(4):
-            variances[0, 4 * quad + i] = reduce_sum(load(sums, (0, i, 0))) / max(count, 1)
-            n_varying = reduce_sum(load(sums, (2, i, 0)))
-            logarithm = reduce_sum(load(sums, (1, i, 0))) / max(n_varying, np.float32(1))
-            variances[1, 4 * quad + i] = 2.0**logarithm if n_varying else 0.0
+            squares, logarithms, n_varying = (sums0, sums1, sums2, sums3)[i]
+            variances[0, 4 * quad + i] = reduce_sum(squares) / max(count, 1)
+            logarithm = reduce_sum(logarithms) / reduce_sum(n_varying)
+            variances[1, 4 * quad + i] = 2.0**logarithm if reduce_sum(n_varying) else 0.0
