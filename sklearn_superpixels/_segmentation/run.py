@@ -4,6 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ lazy from .._engine import (
 lazy from .video import continue_segmentation
 
 MAX_GROUPED_VALUES = 2**16  # Arrays up to this size are validated together, for the batch loop.
+MAX_SERIAL_VALUES = 2**19  # A smaller array gains nothing from joblib's configured threads.
 _NO_LABELS = np.empty(0, np.int32)
 
 
@@ -105,7 +107,8 @@ def _segment_inputs(
 
 def segment_image(settings: SegmentationSettings, image: Any, mask: Any, n_jobs: Any) -> LabelArray:
     """Return the labels of one image, for the public functions."""
-    with use_threads(count_threads(n_jobs)):
+    is_small = n_jobs is None and isinstance(image, np.ndarray) and image.size < MAX_SERIAL_VALUES
+    with nullcontext() if is_small else use_threads(count_threads(n_jobs)):
         [each] = _segment_inputs(settings, [read_input(settings, image, mask)], with_centers=False)
     if each.warning:
         warnings.warn(each.warning, stacklevel=3)

@@ -10,7 +10,7 @@ from skimage.color import rgb2lab
 
 from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels._engine import FeaturePlanes
-from sklearn_superpixels._engine.filters import color, features
+from sklearn_superpixels._engine.filters import features
 
 
 def test_lab(rng):
@@ -31,7 +31,7 @@ def test_bands(rng, shape, n_bands):
 
 def test_robust_ranges_exclude_outliers(rng):
     samples = np.vstack([rng.standard_t(freedom, (20, 500)) for freedom in (1, 2, 99)])
-    for row, actual in zip(samples, color.compute_robust_ranges(samples), strict=True):
+    for row, actual in zip(samples, value_range.compute_robust_ranges(samples), strict=True):
         low, high = np.sort(row)[[10, -11]]
         inliers = row[(row >= low - 3 * (high - low)) & (row <= high + 3 * (high - low))]
         assert_array_equal(actual, [inliers.min(), inliers.max()])

@@ -1,4 +1,4 @@
-"""Conversion of pixel values to planes: the value range, scaling and CIELAB."""
+"""Conversion of pixel values to planes: scaling and CIELAB."""
 
 from typing import NamedTuple
 
@@ -27,9 +27,6 @@ from ..jit.vector import (
 )
 from ..layout import Planes
 
-TAIL_FRACTION = 0.02  # The fraction of values at each end that may be outliers.
-FENCE = 3.0  # An outlier is this many widths of the central values away from them.
-MIN_DATA_FRACTION = 0.25  # At least this fraction of the values must differ from a fill value.
 FULL_SCALE = 100.0  # The value range maps to 0..FULL_SCALE, like CIELAB lightness.
 OVERSHOOT = 1.25  # Scaling is linear up to this many value ranges outside the value range.
 OCTAVE_WIDTH = 0.5  # Beyond OVERSHOOT, each doubling adds this many value ranges.
@@ -51,86 +48,6 @@ class Tails(NamedTuple):
 COMPRESSED_TAILS, CLIPPED_TAILS = Tails(), Tails(limit=0.0)
 # A logarithm alone would move the outline of a small bright object far down its slope.
 STRETCHED_TAILS = Tails(log_weight=0.125, saturation=15.0)
-
-
-@inline
-def _insert_sorted(lowest: FloatArray, value: float) -> None:
-    index = len(lowest) - 1
-    while index > 0 and lowest[index - 1] > value:
-        lowest[index] = lowest[index - 1]
-        index -= 1
-    lowest[index] = value
-
-
-@inline
-def _has_no_outliers(values: FloatArray, last: int, extremes: FloatArray) -> bool:
-    """Set `extremes`, and test a sufficient condition: both tails end close to them."""
-    low = high = values[0]
-    for i in range(len(values)):
-        low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
-    extremes[0], extremes[1] = low, high
-    near, n_low, n_high = (high - low) * (FENCE / (2 * FENCE + 1.01)), 0, 0
-    for i in range(len(values)):
-        n_low += values[i] <= low + near
-        n_high += values[i] >= high - near
-    return min(n_low, n_high) > last
-
-
-@inline
-def _exclude_outliers(
-    values: FloatArray, lowest: FloatArray, negated_highest: FloatArray, extremes: FloatArray
-) -> None:
-    """Set `extremes` from the two tails of `values`; the middle arguments are scratch buffers."""
-    disable_unrolling()
-    last = len(lowest) - 1
-    for i in range(last + 1):
-        lowest[i] = negated_highest[i] = np.inf
-    for i in range(len(values)):
-        if values[i] < lowest[last]:
-            _insert_sorted(lowest, values[i])
-        if -values[i] < negated_highest[last]:
-            _insert_sorted(negated_highest, -values[i])
-    margin = FENCE * (-negated_highest[last] - lowest[last])
-    for i in range(last, -1, -1):
-        if lowest[i] >= lowest[last] - margin:
-            extremes[0] = lowest[i]
-        if negated_highest[i] >= negated_highest[last] - margin:
-            extremes[1] = -negated_highest[i]
-
-
-@inline
-def _exclude_fill_value(values: FloatArray, extremes: FloatArray) -> None:
-    """Exclude from `extremes` a single value far from all others, such as a border of -9999."""
-    gap = (extremes[1] - extremes[0]) * (FENCE / (FENCE + 1))
-    for end in range(2):
-        fill, far, sign = extremes[end], extremes[1 - end], 1 - 2 * end
-        n_near = n_rest = 0
-        for i in range(len(values)):
-            n_near += ((values[i] - fill) * sign > 0) & ((values[i] - fill) * sign <= gap)
-            n_rest += (values[i] - fill) * sign > gap
-        nearest = far
-        for i in range(
-            len(values) if n_near == 0 and n_rest >= MIN_DATA_FRACTION * len(values) else 0
-        ):
-            if fill * sign < values[i] * sign < nearest * sign:
-                nearest = values[i]
-        if nearest != far:
-            extremes[end] = nearest
-            return
-
-
-@kernel
-def compute_robust_ranges(samples: FloatArray) -> FloatArray:
-    """Return the extremes of each row of `samples`, excluding outliers and a fill value."""
-    n_rows, n_values = samples.shape
-    last = int(TAIL_FRACTION * n_values)
-    ranges = np.empty((n_rows, 2))
-    tails = np.empty((2, last + 1))
-    for row in range(n_rows):
-        if not _has_no_outliers(samples[row], last, ranges[row]):
-            _exclude_outliers(samples[row], tails[0], tails[1], ranges[row])
-        _exclude_fill_value(samples[row], ranges[row])
-    return ranges
 
 
 @inline
@@ -190,87 +107,128 @@ def _transpose(row: FloatArray, first: int, stride: int, tile: FloatArray) -> No
             store(tile, (target, 2 * i + 1, 0), zip_high(a, b))
 
 
+class PixelRows(NamedTuple):
+    """An image's values, (depth, height, width * bands), in one of three arrays.
+
+    The others are empty, as is `valid` if all pixels are valid, so that every input shares one
+    compilation.
+    """
+
+    uint8: ImageArray
+    uint16: ImageArray
+    float32: ImageArray
+    valid: MaskArray
+
+
+@inline
+def _start_rows(rows: PixelRows, n_bands: int, no_data_row: FloatArray) -> int:
+    """Return the width. `no_data_row`, which is added to each pixel, gets NaN beyond it."""
+    width = (rows.uint8.shape[2] + rows.uint16.shape[2] + rows.float32.shape[2]) // n_bands
+    for x in range(0, len(no_data_row), LANES):
+        store(no_data_row, (x,), where(get_lane_indices() + x < width, 0.0, np.nan))
+    return width
+
+
 @kernel
-def load_planes(
+def _read_row(
+    rows: PixelRows, z: int, y: int, skips_uint8: bool, row: FloatArray, no_data_row: FloatArray
+) -> None:
+    uint8, uint16, float32, valid = rows
+    for i in range(0 if skips_uint8 else uint8.shape[2]):
+        row[i] = uint8[z, y, i]
+    for i in range(uint16.shape[2]):
+        row[i] = uint16[z, y, i]
+    for i in range(float32.shape[2]):
+        row[i] = float32[z, y, i]
+    for x in range(valid.shape[2]):
+        no_data_row[x] = np.float32(0) if valid[z, y, x] else np.float32(np.nan)
+
+
+@kernel
+def _linearize_row(row: FloatArray, count: int, low: float, gain: float, tails: Tails) -> None:
+    disable_unrolling()
+    for i in range(0, count, LANES):
+        store(row, (i,), _linearize_srgb(_normalize(load(row, (i,)), low, gain, tails)))
+
+
+@kernel
+def load_lab_planes(
     start: int,
     stop: int,
-    uint8_rows: ImageArray,
-    uint16_rows: ImageArray,
-    float32_rows: ImageArray,
-    valid: MaskArray,
+    rows: PixelRows,
     low: FloatArray,
     gain: FloatArray,
     tails: Tails,
-    to_lab: bool,
     planes: Planes,
 ) -> None:
-    """Fill the first channels of `planes` with ``(pixels - low) * gain``, as CIELAB or bands.
-
-    One of the three row arrays holds the pixels, (depth, height, width * bands). The others are
-    empty, as is `valid` if all pixels are valid, so that every input shares one compilation.
-    """
-    depth, _, _, pitch = planes.shape
-    n_bands = len(low)
-    n_values = uint8_rows.shape[2] + uint16_rows.shape[2] + float32_rows.shape[2]
-    width = n_values // n_bands
-    row = np.empty(pitch * n_bands, np.float32)
-    no_data_row = np.empty(pitch, np.float32)  # Added to each pixel: NaN on no-data, else 0.
-    tile = np.empty((2, LANES, LANES), np.float32)
-    for i in range(len(row)):
-        row[i] = 0
-    for x in range(0, pitch, LANES):
-        store(no_data_row, (x,), where(get_lane_indices() + x < width, 0.0, np.nan))
+    """Fill the first three channels of `planes` with the CIELAB of ``(pixels - low) * gain``."""
+    disable_unrolling()
+    (depth, _, _, pitch), uint8 = planes.shape, rows.uint8
+    row, no_data_row = np.zeros(3 * pitch, np.float32), np.empty(pitch, np.float32)
     rgb, xyz = np.zeros((3, pitch), np.float32), np.zeros((3, pitch), np.float32)
+    width = _start_rows(rows, 3, no_data_row)
     # A lookup table for uint8 is faster than computing the sRGB curve.
-    table, uses_table = np.empty(256, np.float32), to_lab and uint8_rows.size > 0
-    for i in range(0, len(table) if uses_table else 0, LANES):
-        values = _normalize(to_floats(get_lane_indices() + i), low[0], gain[0], tails)
-        store(table, (i,), _linearize_srgb(values))
+    table, uses_table = np.empty(256, np.float32), uint8.size > 0
+    for i in range(0, len(table), LANES):
+        store(table, (i,), to_floats(get_lane_indices() + i))
+    _linearize_row(table, len(table) * uses_table, low[0], gain[0], tails)
 
     for z in range(depth):
         for y in range(start, stop):
-            for x in range(np.uintp(width if uses_table else 0)):
-                first = np.uintp(3) * x
-                rgb[0, x] = table[uint8_rows[z, y, first]]
-                rgb[1, x] = table[uint8_rows[z, y, first + np.uintp(1)]]
-                rgb[2, x] = table[uint8_rows[z, y, first + np.uintp(2)]]
-            for i in range(0 if uses_table else uint8_rows.shape[2]):
-                row[i] = uint8_rows[z, y, i]
-            for i in range(uint16_rows.shape[2]):
-                row[i] = uint16_rows[z, y, i]
-            for i in range(float32_rows.shape[2]):
-                row[i] = float32_rows[z, y, i]
-            for x in range(valid.shape[2]):
-                no_data_row[x] = np.float32(0) if valid[z, y, x] else np.float32(np.nan)
-            for i in range(0, n_values if to_lab and not uses_table else 0, LANES):
-                store(
-                    row, (i,), _linearize_srgb(_normalize(load(row, (i,)), low[0], gain[0], tails))
-                )
-            for x in range(0, width if to_lab and not uses_table else 0, LANES):
-                red, green, blue = unzip3(
-                    load(row, (3 * x,)),
-                    load(row, (3 * x + LANES,)),
-                    load(row, (3 * x + 2 * LANES,)),
-                )
-                store(rgb, (0, x), red)
-                store(rgb, (1, x), green)
-                store(rgb, (2, x), blue)
+            if not uses_table or rows.valid.size:
+                _read_row(rows, z, y, True, row, no_data_row)
+            if uses_table:
+                for x in range(np.uintp(width)):
+                    first = np.uintp(3) * x
+                    rgb[0, x] = table[uint8[z, y, first]]
+                    rgb[1, x] = table[uint8[z, y, first + np.uintp(1)]]
+                    rgb[2, x] = table[uint8[z, y, first + np.uintp(2)]]
+            else:
+                _linearize_row(row, 3 * width, low[0], gain[0], tails)
+                for x in range(0, width, LANES):
+                    red, green, blue = unzip3(
+                        load(row, (3 * x,)),
+                        load(row, (3 * x + LANES,)),
+                        load(row, (3 * x + 2 * LANES,)),
+                    )
+                    store(rgb, (0, x), red)
+                    store(rgb, (1, x), green)
+                    store(rgb, (2, x), blue)
             # Separate loops keep the dependency chains short enough to overlap.
-            for x in range(0, width if to_lab else 0, LANES):
+            for x in range(0, width, LANES):
                 green = load(rgb, (1, x))
                 red, blue = load(rgb, (0, x)) - green, load(rgb, (2, x)) - green
                 store(xyz, (0, x), green + red * _XYZ[0][0] + blue * _XYZ[0][1])
                 store(xyz, (1, x), green + red * _XYZ[1][0] + blue * _XYZ[1][1])
                 store(xyz, (2, x), green + red * _XYZ[2][0] + blue * _XYZ[2][1])
-            for c in range(3 if to_lab else 0):
+            for c in range(3):
                 for x in range(0, width, LANES):
                     store(xyz, (c, x), _apply_lab_curve(load(xyz, (c, x))))
-            for x in range(0, width if to_lab else 0, LANES):
+            for x in range(0, pitch, LANES):
                 no_data, f_y = load(no_data_row, (x,)), load(xyz, (1, x))
                 store(planes, (z, y, 0, x), f_y * 116.0 - 16.0 + no_data)
                 store(planes, (z, y, 1, x), (load(xyz, (0, x)) - f_y) * 500.0 + no_data)
                 store(planes, (z, y, 2, x), (f_y - load(xyz, (2, x))) * 200.0 + no_data)
-            for x in range(pitch - LANES if to_lab else 0, pitch, LANES):
+
+
+@kernel
+def load_band_planes(
+    start: int,
+    stop: int,
+    rows: PixelRows,
+    low: FloatArray,
+    gain: FloatArray,
+    tails: Tails,
+    planes: Planes,
+) -> None:
+    """Fill the first channels of `planes` with ``(pixels - low) * gain`` times FULL_SCALE."""
+    (depth, _, _, pitch), n_bands = planes.shape, len(low)
+    row, no_data_row = np.zeros(pitch * n_bands, np.float32), np.empty(pitch, np.float32)
+    tile, width = np.empty((2, LANES, LANES), np.float32), _start_rows(rows, n_bands, no_data_row)
+    for z in range(depth):
+        for y in range(start, stop):
+            _read_row(rows, z, y, False, row, no_data_row)
+            for x in range(0, pitch, LANES):
                 no_data = load(no_data_row, (x,))
                 if x >= width:
                     for c in range(n_bands):

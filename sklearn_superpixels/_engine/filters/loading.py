@@ -10,7 +10,7 @@ from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, MaskArray
 from ..jit import run_parallel
 from ..layout import Planes, allocate_planes
-from .color import STRETCHED_TAILS, Tails, load_planes
+from .color import STRETCHED_TAILS, PixelRows, Tails, load_band_planes, load_lab_planes
 from .value_range import check_value_range, compute_value_range
 
 type ChannelRole = Literal["lightness", "chroma", "band", "contour", "texture", "custom"]
@@ -27,7 +27,7 @@ def as_read_only(array: ImageArray, dtype: Any = None) -> Any:
 
 _NATIVE = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
 _NO_ROWS = tuple(as_read_only(np.empty((0, 0, 0), dtype)) for dtype in _NATIVE)
-ALL_VALID = as_read_only(np.empty((0, 0, 0), bool))
+_ALL_VALID = as_read_only(np.empty((0, 0, 0), bool))
 
 
 def is_rgb(pixels: Pixels, convert2lab: bool) -> bool:
@@ -66,17 +66,18 @@ def fits_float32(ranges: FloatArray) -> MaskArray:
     return np.asarray((np.abs(ranges[..., 0]) < 64 * widths) & (widths > 1e-12) & (widths < 1e12))
 
 
-def as_native_rows(values: ImageArray) -> tuple[ImageArray, ...]:
-    """Return the uint8, uint16 and float32 rows of `load_planes` for (..., width, channels)."""
+def as_native_rows(values: ImageArray, valid: MaskArray | None = None) -> PixelRows:
+    """Return the rows of `values` (..., width, channels), in a dtype that kernels read."""
     if values.dtype not in _NATIVE:
         with np.errstate(over="ignore", invalid="ignore"):
             values = values.astype(np.float32, order="C")
     rows = as_read_only(values).reshape(*values.shape[:-2], -1)
-    return tuple(rows if rows.dtype == empty.dtype else empty for empty in _NO_ROWS)
+    arrays = [rows if rows.dtype == empty.dtype else empty for empty in _NO_ROWS]
+    return PixelRows._make([*arrays, _ALL_VALID if valid is None else as_read_only(valid)])
 
 
 def compute_offset_and_gain(ranges: FloatArray, n_channels: int) -> FloatArray:
-    """Return the `low` and `gain` of `load_planes` for `ranges` (..., 1 or n_channels, 2)."""
+    """Return the `low` and `gain` of the loading kernels for `ranges` (..., 1 or n_channels, 2)."""
     both = np.empty((2, *ranges.shape[:-2], n_channels), np.float32)
     both[0], both[1] = ranges[..., 0], 1 / _compute_widths(ranges)
     return both
@@ -97,11 +98,9 @@ def _load_values(
         ranges = np.array([[0.0, 1.0]])
     depth, height, width, n_channels = values.shape
     planes = allocate_planes(depth, height, width, n_channels + n_extra_channels)
-    valid = ALL_VALID if valid is None else as_read_only(valid)
     low, gain = compute_offset_and_gain(ranges, n_channels)
-    run_parallel(
-        load_planes, 0, height, *as_native_rows(values), valid, low, gain, tails, to_lab, planes
-    )
+    load = load_lab_planes if to_lab else load_band_planes
+    run_parallel(load, 0, height, as_native_rows(values, valid), low, gain, tails, planes)
     return planes
 
 

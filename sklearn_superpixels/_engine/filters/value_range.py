@@ -14,9 +14,92 @@ import numpy as np
 from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, IndexArray, MaskArray
 from ..._utils.validation import InvalidParameter, check_numbers
-from .color import FENCE, compute_robust_ranges
+from ..jit import disable_unrolling, inline, kernel
 
 N_SAMPLES = 1024
+TAIL_FRACTION = 0.02  # The fraction of values at each end that may be outliers.
+FENCE = 3.0  # An outlier is this many widths of the central values away from them.
+MIN_DATA_FRACTION = 0.25  # At least this fraction of the values must differ from a fill value.
+
+
+@inline
+def _insert_sorted(lowest: FloatArray, value: float) -> None:
+    index = len(lowest) - 1
+    while index > 0 and lowest[index - 1] > value:
+        lowest[index] = lowest[index - 1]
+        index -= 1
+    lowest[index] = value
+
+
+@inline
+def _has_no_outliers(values: FloatArray, last: int, extremes: FloatArray) -> bool:
+    """Set `extremes`, and test a sufficient condition: both tails end close to them."""
+    low = high = values[0]
+    for i in range(len(values)):
+        low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
+    extremes[0], extremes[1] = low, high
+    near, n_low, n_high = (high - low) * (FENCE / (2 * FENCE + 1.01)), 0, 0
+    for i in range(len(values)):
+        n_low += values[i] <= low + near
+        n_high += values[i] >= high - near
+    return min(n_low, n_high) > last
+
+
+@inline
+def _exclude_outliers(
+    values: FloatArray, lowest: FloatArray, negated_highest: FloatArray, extremes: FloatArray
+) -> None:
+    """Set `extremes` from the two tails of `values`; the middle arguments are scratch buffers."""
+    disable_unrolling()
+    last = len(lowest) - 1
+    for i in range(last + 1):
+        lowest[i] = negated_highest[i] = np.inf
+    for i in range(len(values)):
+        if values[i] < lowest[last]:
+            _insert_sorted(lowest, values[i])
+        if -values[i] < negated_highest[last]:
+            _insert_sorted(negated_highest, -values[i])
+    margin = FENCE * (-negated_highest[last] - lowest[last])
+    for i in range(last, -1, -1):
+        if lowest[i] >= lowest[last] - margin:
+            extremes[0] = lowest[i]
+        if negated_highest[i] >= negated_highest[last] - margin:
+            extremes[1] = -negated_highest[i]
+
+
+@inline
+def _exclude_fill_value(values: FloatArray, extremes: FloatArray) -> None:
+    """Exclude from `extremes` a single value far from all others, such as a border of -9999."""
+    gap = (extremes[1] - extremes[0]) * (FENCE / (FENCE + 1))
+    for end in range(2):
+        fill, far, sign = extremes[end], extremes[1 - end], 1 - 2 * end
+        n_near = n_rest = 0
+        for i in range(len(values)):
+            n_near += ((values[i] - fill) * sign > 0) & ((values[i] - fill) * sign <= gap)
+            n_rest += (values[i] - fill) * sign > gap
+        nearest = far
+        for i in range(
+            len(values) if n_near == 0 and n_rest >= MIN_DATA_FRACTION * len(values) else 0
+        ):
+            if fill * sign < values[i] * sign < nearest * sign:
+                nearest = values[i]
+        if nearest != far:
+            extremes[end] = nearest
+            return
+
+
+@kernel
+def compute_robust_ranges(samples: FloatArray) -> FloatArray:
+    """Return the extremes of each row of `samples`, excluding outliers and a fill value."""
+    n_rows, n_values = samples.shape
+    last = int(TAIL_FRACTION * n_values)
+    ranges = np.empty((n_rows, 2))
+    tails = np.empty((2, last + 1))
+    for row in range(n_rows):
+        if not _has_no_outliers(samples[row], last, ranges[row]):
+            _exclude_outliers(samples[row], tails[0], tails[1], ranges[row])
+        _exclude_fill_value(samples[row], ranges[row])
+    return ranges
 
 
 def make_low_discrepancy_indices(size: int, count: int) -> IndexArray:

@@ -60,6 +60,7 @@ class MergeCost(NamedTuple):
     fragment_area: float = 0.1  # As a fraction of the mean segment area,
     max_fragment_area: float = 24.0  # and at most this many pixels or blocks, if it stands out.
     fragment_power: float = 1.0  # Added to the power of a below that area.
+    sliver_area: float = 0.03  # As that fraction; a smaller region does not count as a segment.
     soft_max_area: float = 8.0  # As a multiple of the mean segment area.
     excess_power: float = 6.0  # The power of a + b above that area.
 

@@ -40,6 +40,7 @@ BAND_COST = WARD_COST._replace(
     distance_floor=0.25,
     contrast_floor=0.5,
     fragment_power=2.0,
+    sliver_area=0.1,
     soft_max_area=4.0,
 )
 

@@ -12,7 +12,6 @@ from ..._utils.arrays import FloatArray, LabelArray
 from ..._utils.threads import get_thread_count, use_threads
 from ..filters.color import FULL_SCALE
 from ..filters.loading import (
-    ALL_VALID,
     as_native_rows,
     compute_offset_and_gain,
     fits_float32,
@@ -146,7 +145,6 @@ def _segment_group(
     low, gain = compute_offset_and_gain(ranges, n_channels)
     segment_batch(
         as_native_rows(values),
-        ALL_VALID,
         low,
         gain,
         settings.tails,

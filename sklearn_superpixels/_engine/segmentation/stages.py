@@ -223,7 +223,7 @@ def choose_grid_side(sums: RegionTable, grid_side: int, plan: SegmentationPlan) 
     """
     grid = plan.grid
     mean_area, ndim = grid.n_valid / grid.n_segments, 3 if grid.thickness > 1 else 2
-    min_area, cell_area = plan.cost.fragment_area * mean_area, grid_side * grid_side
+    min_area, cell_area = plan.cost.sliver_area * mean_area, grid_side * grid_side
     cell_area *= grid_side if ndim == 3 else 1
     min_area = 0.0 if 0 < cell_area <= 2 * min_area else min_area
     if grid_side == 1 or count_regions(sums, min_area) >= grid.n_segments:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._utils.arrays import FloatArray, ImageArray, LabelArray, MaskArray
-from ..filters.color import Tails, load_planes
+from ..._utils.arrays import FloatArray, LabelArray, MaskArray
+from ..filters.color import PixelRows, Tails, load_band_planes, load_lab_planes
 from ..filters.features import allocate_downsampled
 from ..filters.neighborhood import downsample_rows
 from ..jit import driver, kernel, stage
@@ -79,8 +79,7 @@ def segment_whole(
 
 @kernel
 def segment_batch(
-    rows: tuple[ImageArray, ...],
-    all_valid: MaskArray,
+    rows: PixelRows,
     low: FloatArray,
     gain: FloatArray,
     tails: Tails,
@@ -99,10 +98,11 @@ def segment_batch(
     n_features, n_loaded, side = len(plan.weights) - 1, low.shape[1], plan.grid.block_shape[1]
     planes = allocate_planes(1, height, width, n_loaded if side > 1 else n_features)
     for i in range(count):
-        load_planes(
-            0, height, rows[0][i : i + 1], rows[1][i : i + 1], rows[2][i : i + 1], all_valid,
-            low[i], gain[i], tails, to_lab, planes,
-        )  # fmt: skip
+        image = PixelRows(rows[0][i : i + 1], rows[1][i : i + 1], rows[2][i : i + 1], rows.valid)
+        if to_lab:
+            load_lab_planes(0, height, image, low[i], gain[i], tails, planes)
+        else:
+            load_band_planes(0, height, image, low[i], gain[i], tails, planes)
         sums, image_weights, ranges = _segment_planes(planes, plan, labels[i : i + 1])
         for k in range(geometry.shape[1]):
             store_quad(geometry, i, k, load_quad(sums, 0, k))
