@@ -10,7 +10,7 @@ from skimage.color import rgb2lab
 
 from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels._engine import FeaturePlanes
-from sklearn_superpixels._engine.filters import features
+from sklearn_superpixels._engine.filters import features, value_range
 
 
 def test_lab(rng):

@@ -14,7 +14,7 @@ MERGED_STEPS, VOLUME_STEPS, UNMERGED_STEPS = (2.5, 4.9), (4.9, 13.5), (4.9, math
 MIN_MERGED_OVERSAMPLING = 1.5  # Seeds per segment from which merging forms the segments.
 MIN_OVERSAMPLED_STEP = 6.5  # Oversampling beyond 2 stops at this step.
 MIN_ROWS = 3.0  # The minimum number of rows between seeds in a subsampled iteration.
-VARIANCE_ROWS, VARIANCE_PIXELS = 24, 4096  # The minimum sample for the variances of Eq. 13.
+VARIANCE_ROWS, VARIANCE_PIXELS = 16, 2048  # The minimum sample for the variances of Eq. 13.
 
 
 class SeedGrid(NamedTuple):
