@@ -1,7 +1,7 @@
 """What each departure from the papers measures on BSDS500 val."""
 
 from common import parse_data_directory, print_header, print_row
-from quality import COLUMNS, cells, scores
+from quality import COLUMNS, compute_scores, format_cells
 
 from sklearn_superpixels import CAS_AS_PRINTED, DSLIC_AS_PRINTED, cas, datasets, dslic
 
@@ -27,4 +27,4 @@ for title, segment, base, changes in [
     for change in changes:
         name = ", ".join(f"`{key}={value!r}`" for key, value in change.items()) or "no change"
         label_maps = [segment(image, **{**base, **change}) for image in images]
-        print_row(name, *cells(scores(label_maps, truths)))
+        print_row(name, *format_cells(compute_scores(label_maps, truths)))

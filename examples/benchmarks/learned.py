@@ -11,7 +11,7 @@ from common import (
     run_skimage_slic,
     time_alternately,
 )
-from quality import COLUMNS, cells, scores
+from quality import COLUMNS, compute_scores, format_cells
 
 from sklearn_superpixels import CASSegmenter, datasets, make_learned_segmenter
 
@@ -32,13 +32,13 @@ for count in (200, 400, 600, 1000):
         repeats=3,
     )
     print_row(
-        *cells(scores(model.transform(images), truths)), f"{ours * 100:.0f}", f"{peer / ours:.1f}x"
+        *format_cells(compute_scores(model.transform(images), truths)), f"{ours * 100:.0f}", f"{peer / ours:.1f}x"
     )
 
 print_header("Training images", *COLUMNS)
 for size in (5, 10, 20, 50, 100, 200):
     model = make_learned_segmenter(400).fit(*(part[:: 200 // size] for part in train))
-    print_row(size, *cells(scores(model.transform(images), truths)))
+    print_row(size, *format_cells(compute_scores(model.transform(images), truths)))
 
 em, msrc = (
     np.load(directory / "em_stack.npz"),

@@ -16,10 +16,10 @@ from common import (
 
 from sklearn_superpixels import cas, datasets, dslic, metrics
 
-COLUMNS = ("Segments", "ASA", "UE", "BR", "IoU", "CO")
+COLUMNS = ("Segments", "ASA", "UE", "BR", "IoU", "CO", "SD")
 
 
-def scores(label_maps, truths, name=None):
+def compute_scores(label_maps, truths, name=None):
     """The mean of each of COLUMNS over images."""
     pieces = (label_components(labels, name) for labels in label_maps)
     return np.mean(
@@ -31,6 +31,7 @@ def scores(label_maps, truths, name=None):
                 metrics.boundary_recall(truth, labels),
                 metrics.intersection_over_union(truth, labels),
                 metrics.compactness(labels),
+                np.bincount(labels.ravel()).std() * (labels.max() + 1) / labels.size,
             )
             for labels, truth in zip(pieces, truths, strict=True)
         ],
@@ -38,12 +39,18 @@ def scores(label_maps, truths, name=None):
     )
 
 
-def cells(values):
-    return [f"{value:.{digits}f}" for value, digits in zip(values, (0, 4, 3, 3, 4, 3), strict=True)]
+def format_cells(values):
+    return [f"{value:.{digits}f}" for value, digits in zip(values, (0, 4, 3, 3, 4, 3, 2), strict=True)]
 
 
 def segment_all(segment, images, count):
     return [segment(image, count) for image in images]
+
+
+def segment_bounded(segment, image, count):
+    """Segment with sizes from half to twice the mean."""
+    mean_size = image.shape[0] * image.shape[1] / count
+    return segment(image, count, min_size=mean_size / 2, max_size=2 * mean_size)
 
 
 def plot(points):
@@ -61,7 +68,7 @@ if __name__ == "__main__":
     images, truths = datasets.load_bsds500(
         parse_data_directory(__doc__) / "bsds500", return_X_y=True
     )
-    methods = {"CAS": cas, "dSLIC": dslic, **PEERS}
+    methods = {"CAS": cas, "dSLIC": dslic, "CAS, bounded": partial(segment_bounded, cas), **PEERS}
     points = {name: [] for name in methods}
     print_header("Method", *COLUMNS, "ms")
     for target in (100, 200, 400, 1000, 3000):
@@ -74,7 +81,7 @@ if __name__ == "__main__":
             time_alternately(*(partial(job, images[::10]) for job in jobs.values()), repeats=3) / 10
         )
         for (name, job), milliseconds in zip(jobs.items(), seconds * 1e3, strict=True):
-            values = scores(job(images), truths, name)
+            values = compute_scores(job(images), truths, name)
             points[name].append((milliseconds, values[1]))
-            print_row(name, *cells(values), f"{milliseconds:.1f}")
+            print_row(name, *format_cells(values), f"{milliseconds:.1f}")
     plot(points)
