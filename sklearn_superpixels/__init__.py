@@ -3,7 +3,8 @@
 lazy from . import datasets, export, graph, metrics, plotting, tiling
 lazy from ._classification.classifier import SuperpixelClassifier
 lazy from ._classification.propagation import SuperpixelPropagation
-lazy from ._core.containers import FeatureImage, Segmentation
+lazy from ._core.containers import FeatureImage
+lazy from ._core.segmentation import Segmentation
 lazy from ._feature_extraction.bag import BagOfSuperpixels
 lazy from ._feature_extraction.function import FunctionFeatures
 lazy from ._feature_extraction.graph import SuperpixelGraph
@@ -15,7 +16,8 @@ lazy from ._feature_extraction.pixel import (
 )
 lazy from ._feature_extraction.pooling import PooledFeatures
 lazy from ._feature_extraction.region import SuperpixelFeatures
-lazy from ._merging.merger import RegionMerger, make_learned_segmenter
+lazy from ._merging.learned import make_learned_segmenter
+lazy from ._merging.merger import RegionMerger
 lazy from ._merging.network import MergeNetwork
 lazy from ._merging.tree import MergeTree
 lazy from ._segmentation.cas import CAS_AS_PRINTED, cas

@@ -4,7 +4,7 @@ from typing import Any
 
 from scipy import sparse
 
-from ._core.containers import as_segmentation, make_region_map
+from ._core.segmentation import as_segmentation, make_region_map
 
 __all__ = ["adjacency"]
 

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from ._core.borders import dilate_by_ball, find_borders
-from ._core.containers import Segmentation, as_segmentation
 from ._core.regions import compute_roundness
 from ._core.scoring import PixelScorer, check_classes, list_parameters
+from ._core.segmentation import Segmentation, as_segmentation
 from ._core.sources import read_source_pixels, restrict_to_labels
 from ._core.targets import (
     count_overlaps,
@@ -35,6 +35,7 @@ __all__ = [
     "explained_variation",
     "intersection_over_union",
     "make_pixel_scorer",
+    "segmentation_covering",
     "undersegmentation_error",
 ]
 
@@ -64,7 +65,7 @@ def _compute_row_maxima(table: sparse.csr_array) -> CountArray:
     return np.asarray(np.maximum.reduceat(table.data, table.indptr[:-1]))
 
 
-def _compute_accuracy(table: sparse.csr_array) -> float:
+def compute_accuracy(table: sparse.csr_array) -> float:
     return float(_compute_row_maxima(table).sum() / table.data.sum())
 
 
@@ -91,21 +92,60 @@ def achievable_segmentation_accuracy(truth: Any, labels: Any, *, ignore_label: A
     >>> achievable_segmentation_accuracy([[0, 0, 1, 1]], [[0, 0, 0, 1]])
     0.75
     """
-    return _score_overlaps(
-        _compute_accuracy, *_read_pair(truth, labels, ignore_label), ignore_label
-    )
+    return _score_overlaps(compute_accuracy, *_read_pair(truth, labels, ignore_label), ignore_label)
 
 
-def compute_batch_accuracies(
-    targets: Sequence[Any], segmentations: Sequence[Segmentation], ignore_label: Any
+def score_batch(
+    score: Callable[[sparse.csr_array], float],
+    targets: Sequence[Any],
+    segmentations: Sequence[Segmentation],
+    ignore_label: Any,
 ) -> list[float]:
-    """Compute the ASA of each image of a batch, in which an image may show a single class."""
+    """Score the overlaps of each image of a batch, in which an image may show a single class."""
     truths = map_with_positions(as_ground_truths, 0, targets, segmentations)
     check_classes([*image_truths for image_truths in truths], ignore_label)
     return [
-        _score_overlaps(_compute_accuracy, image_truths, segmentation.labels, ignore_label)
+        _score_overlaps(score, image_truths, segmentation.labels, ignore_label)
         for image_truths, segmentation in zip(truths, segmentations, strict=True)
     ]
+
+
+def compute_covering(table: sparse.csr_array) -> float:
+    rows = np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
+    areas, best = np.bincount(table.indices, table.data), np.zeros(table.indices.max() + 1)
+    unions = np.bincount(rows, table.data)[rows] + areas[table.indices] - table.data
+    np.maximum.at(best, table.indices, table.data / unions)
+    return float(best @ areas / areas.sum())
+
+
+def segmentation_covering(ground_truth: Any, labels: Any, *, ignore_label: Any = -1) -> float:
+    """How well whole segments match the true regions (Arbeláez and others, TPAMI 2011).
+
+    It is the mean, weighted by area, of each true region's best intersection over union with a
+    segment. Unlike ASA, it falls if regions are split.
+
+    Parameters
+    ----------
+    ground_truth : label map, path or sequence of them
+        Each value is one true region. With several label maps, the scores are averaged.
+    labels : label map or Segmentation
+        The objects. Negative labels are no-data.
+    ignore_label : scalar or None, default=-1
+        The value of unlabeled pixels in `ground_truth`. None ignores no value.
+
+    Returns
+    -------
+    float
+        Up to 1; higher is better.
+
+    Examples
+    --------
+    >>> from sklearn_superpixels.metrics import segmentation_covering
+    >>> segmentation_covering([[0, 0, 1, 1]], [[0, 1, 2, 2]])
+    0.75
+    """
+    pair = _read_pair(ground_truth, labels, ignore_label)
+    return _score_overlaps(compute_covering, *pair, ignore_label)
 
 
 def undersegmentation_error(

@@ -7,12 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ._core.containers import (
-    Segmentation,
-    as_segmentation,
-    make_region_map,
-)
 from ._core.rendering import render_image, select_slice
+from ._core.segmentation import Segmentation, as_segmentation, make_region_map
 from ._engine import NamedChannels, compute_structure_map
 from ._segmentation import get_settings, read_input, resolve_settings
 from ._segmentation.dslic_segmenter import DSLICSegmenter

@@ -50,6 +50,11 @@ def make_examples():
         (sp.PooledFeatures(np.float32), segmentations),
         (sp.SuperpixelGraph(n_neighbors=3), segmentations),
         (sp.SuperpixelPropagation(), segmentations),
+        (sp.CASSegmenter(12, max_size=250, value_range=(0, 200)), images),
+        (
+            sp.RegionMerger(distance_threshold="auto", features=sp.PooledFeatures(np.float32)),
+            segmentations,
+        ),
     ]
     return {
         "estimators": [(each.fit(X, masks), X, compute_output(each, X)) for each, X in estimators],

@@ -32,7 +32,9 @@ for count in (200, 400, 600, 1000):
         repeats=3,
     )
     print_row(
-        *format_cells(compute_scores(model.transform(images), truths)), f"{ours * 100:.0f}", f"{peer / ours:.1f}x"
+        *format_cells(compute_scores(model.transform(images), truths)),
+        f"{ours * 100:.0f}",
+        f"{peer / ours:.1f}x",
     )
 
 print_header("Training images", *COLUMNS)

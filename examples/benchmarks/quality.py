@@ -40,7 +40,9 @@ def compute_scores(label_maps, truths, name=None):
 
 
 def format_cells(values):
-    return [f"{value:.{digits}f}" for value, digits in zip(values, (0, 4, 3, 3, 4, 3, 2), strict=True)]
+    return [
+        f"{value:.{digits}f}" for value, digits in zip(values, (0, 4, 3, 3, 4, 3, 2), strict=True)
+    ]
 
 
 def segment_all(segment, images, count):

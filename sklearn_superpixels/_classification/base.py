@@ -9,8 +9,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.batch import as_targets, make_object_array
-from .._core.containers import Segmentation
 from .._core.estimators import check_sample_weight
+from .._core.segmentation import Segmentation
 from .._feature_extraction.base import Batch, TableEstimator, as_dense, split_rows
 from .._utils.arrays import ClassArray, FloatArray, ObjectArray
 from .._utils.parallel import map_images

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
-from .._core.containers import Segmentation, make_region_map
+from .._core.segmentation import Segmentation, make_region_map
 from .._core.sources import get_extra_channels, get_source, read_source_pixels, restrict_to_labels
 from .._feature_extraction.bands import measure_means
 from .._feature_extraction.base import compute_column_means

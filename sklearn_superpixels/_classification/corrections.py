@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from .._core.containers import Segmentation
+from .._core.segmentation import Segmentation
 from .._core.sources import get_source, read_source_pixels
 from .._core.targets import count_overlaps, find_labeled_pixels
 from .._io.masks import as_ground_truth

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.containers import Segmentation
+from .._core.segmentation import Segmentation
 from .._core.targets import check_signed_binary, count_overlaps
 from .._io.masks import as_ground_truth
 from .._utils.arrays import ClassArray, FloatArray, IndexArray

@@ -8,7 +8,8 @@ from sklearn.pipeline import make_pipeline
 from .._feature_extraction.descriptors import GROUPS
 from .._feature_extraction.pixel import ContourFeatures, LabFeatures, TextureFeatures
 from .._feature_extraction.region import SuperpixelFeatures
-from .._merging.merger import RegionMerger, make_learned_segmenter
+from .._merging.learned import make_learned_segmenter
+from .._merging.merger import RegionMerger
 from .._segmentation.cas import CAS_AS_PRINTED
 from .._segmentation.cas_segmenter import CASSegmenter
 from .._segmentation.dslic import DSLIC_AS_PRINTED
@@ -39,13 +40,14 @@ def compile_kernels() -> int:
             segmenter_class(init=init, sigma=1).fit([images[1]])
         segmenter_class(20, **preset).fit([image])
         segmenter_class(63, oversampling=0.1).fit([image[:8, :8]])  # Too few clusters are split.
-        segmenter_class(50, min_size=150).fit([image, masked])
+        segmenter_class(50, min_size=150, max_size=260).fit([image, masked])
         segmenter_class(4).fit([image[:16, :16]] * BATCH_SIZE)
         volumes = segmenter_class(20, channel_axis=None).fit_transform([volume])
     make_pipeline(*steps, CASSegmenter(20)).fit([image, masked])
     for batch in (segmentations[:2], volumes):
         SuperpixelFeatures(tuple(GROUPS)).fit_transform(batch)
         RegionMerger(4).fit_transform(batch)
+        RegionMerger(distance_threshold=0.3).fit_transform(batch)
     has_gap = np.random.default_rng(0).random(image.shape) < 0.1
     for dtype in (np.float32, np.float64):
         with_gaps = np.where(has_gap, np.nan, image).astype(dtype)

@@ -17,7 +17,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._core.containers import Segmentation
+from .._core.segmentation import Segmentation
 from .._feature_extraction.descriptors import DEFAULT_GROUPS
 from .._feature_extraction.region import SuperpixelFeatures
 from .._io.aliasing import InputStorage

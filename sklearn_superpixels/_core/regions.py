@@ -1,9 +1,12 @@
 """Derived measures of regions, which metrics, tables and classifiers share."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
+lazy from scipy.sparse.csgraph import connected_components
 
-from .._utils.arrays import FloatArray
+from .._utils.arrays import ClassArray, FloatArray, IndexArray, LabelArray
 
 
 def compute_roundness(areas: FloatArray, perimeters: FloatArray, ndim: int) -> FloatArray:
@@ -20,3 +23,28 @@ def make_transition_matrix(adjacency: sparse.csr_array) -> sparse.csr_array:
     if degrees.all():
         return transitions
     return (transitions + sparse.diags_array(1.0 * (degrees == 0))).tocsr()
+
+
+def find_components(pairs: IndexArray, n_nodes: int) -> IndexArray:
+    """Return the connected component of each node of the graph with the edges `pairs`."""
+    graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T.astype(np.intp)), (n_nodes,) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def group_equal_neighbors(
+    pairs: IndexArray, count: int, values: Any
+) -> tuple[LabelArray, ClassArray]:
+    """Return the group of each of `count` regions, and the value of each group.
+
+    Regions join if `pairs` makes them adjacent and their `values` are equal, or both NaN or masked.
+    """
+    values = np.asanyarray(values)
+    if values.shape[:1] != (count,):
+        raise ValueError(
+            f"values must have a row for each of {count} segments; got {values.shape}."
+        )
+    first, second = (values[side] for side in pairs.T)
+    is_equal = np.ma.filled((first == second) | ((first != first) & (second != second)), False)
+    is_equal |= np.ma.getmaskarray(first) & np.ma.getmaskarray(second)
+    groups = find_components(pairs[is_equal.all(axis=tuple(range(1, values.ndim)))], count)
+    return groups.astype(np.int32), values[np.unique(groups, return_index=True)[1]]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from .._engine import compute_value_range
 from .._utils.arrays import FloatArray, ImageArray
-from .containers import Segmentation
+from .segmentation import Segmentation
 from .sources import get_source, read_source_pixels
 
 _STRIP_VALUES = 2**18  # Bounds the floating-point temporaries.

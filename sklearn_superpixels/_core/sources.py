@@ -7,8 +7,9 @@ import numpy as np
 
 from .._io.files import compute_file_digest
 from .._io.metadata import Pixels
-from .containers import FeatureImage, ImageContainer, Segmentation, compute_coverage
+from .containers import FeatureImage, ImageContainer, compute_coverage
 from .pixels import as_pixels, select_pixels
+from .segmentation import Segmentation
 lazy from .._engine import ChannelRole, NamedChannels
 lazy from .format_1 import restore_format_1_pixels
 

@@ -30,6 +30,7 @@ lazy from .filters.value_range import (
     make_low_discrepancy_indices,
     sample_pixels,
 )
+lazy from .regions.agglomeration import MeanGraph, agglomerate, contract_means
 lazy from .regions.bounds import NO_BOUNDS, AreaBounds, enforce_area_bounds
 lazy from .regions.filter_bank import compute_filter_margin, compute_filter_responses
 lazy from .regions.graphs import add_rows
@@ -68,6 +69,7 @@ __all__ = [
     "ChannelStatistics",
     "EngineInput",
     "FeaturePlanes",
+    "MeanGraph",
     "MergeContext",
     "NamedChannels",
     "RegionGraph",
@@ -75,6 +77,7 @@ __all__ = [
     "SegmentationResult",
     "SegmentationSettings",
     "add_rows",
+    "agglomerate",
     "as_read_only",
     "check_value_range",
     "compute_component_sizes",
@@ -84,6 +87,7 @@ __all__ = [
     "compute_segment_sides",
     "compute_structure_map",
     "compute_value_range",
+    "contract_means",
     "count_luminance_channels",
     "enforce_area_bounds",
     "estimate_motion",

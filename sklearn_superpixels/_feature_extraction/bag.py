@@ -9,11 +9,8 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.containers import (
-    Segmentation,
-    make_region_map,
-    set_public_module,
-)
+from .._core.containers import set_public_module
+from .._core.segmentation import Segmentation, make_region_map
 from .._utils.arrays import FloatArray, ObjectArray
 from .._utils.validation import check_choice, check_int
 from .base import Batch, TableEstimator, as_dense, compute_column_means, split_rows

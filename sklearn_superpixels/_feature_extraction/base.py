@@ -10,8 +10,8 @@ from sklearn.base import clone
 lazy import pandas
 
 from .._core.batch import as_batch
-from .._core.containers import Segmentation, as_segmentation, as_segmentations
 from .._core.estimators import BatchEstimator
+from .._core.segmentation import Segmentation, as_segmentation, as_segmentations
 from .._io.axes import is_auto
 from .._utils.arrays import FloatArray
 from .._utils.parallel import map_with_positions

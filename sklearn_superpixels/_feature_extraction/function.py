@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from .._core.containers import (
-    FeatureImage,
-    infer_roles,
-    set_public_module,
-)
+from .._core.containers import FeatureImage, infer_roles, set_public_module
 from .._core.feature_maps import may_have_channels_first
 from .._core.pixels import as_pixels
 from .._engine import compute_value_range

@@ -9,7 +9,8 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.containers import Segmentation, make_region_map, set_public_module
+from .._core.containers import set_public_module
+from .._core.segmentation import Segmentation, make_region_map
 from .._core.sources import get_source, read_source_pixels, restrict_to_labels
 from .._engine import FeaturePlanes, RunLengthLabels
 from .._utils.arrays import FloatArray, IndexArray

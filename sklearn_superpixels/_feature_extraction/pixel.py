@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._core.batch import as_batch
-from .._core.containers import FeatureImage, Segmentation, make_source_fields, set_public_module
+from .._core.containers import FeatureImage, make_source_fields, set_public_module
 from .._core.estimators import ImageStep
 from .._core.pixels import as_pixels
+from .._core.segmentation import Segmentation
 from .._core.sources import read_source_pixels
 from .._engine import (
     CONTOUR_THRESHOLDS,

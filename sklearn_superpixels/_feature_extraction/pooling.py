@@ -15,10 +15,11 @@ from .._core.calibration import (
     check_calibration,
     fit_calibration,
 )
-from .._core.containers import Segmentation, as_segmentations, set_public_module
+from .._core.containers import set_public_module
 from .._core.estimators import BatchEstimator
 from .._core.feature_maps import read_feature_map
 from .._core.pooling import STATISTICS, pool_feature_map
+from .._core.segmentation import Segmentation, as_segmentations
 from .._core.sources import get_source, read_source_pixels
 from .._io.axes import ChannelAxis
 from .._utils.arrays import FloatArray, ObjectArray

@@ -16,8 +16,9 @@ from .._core.calibration import (
     check_calibration,
     fit_calibration,
 )
-from .._core.containers import Segmentation, as_segmentations, set_public_module
+from .._core.containers import set_public_module
 from .._core.estimators import BatchEstimator
+from .._core.segmentation import Segmentation, as_segmentations
 from .._core.sources import (
     get_extra_channels,
     get_source,

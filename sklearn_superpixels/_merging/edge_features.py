@@ -4,16 +4,17 @@ Every stored quantity is a mean over a region or a sum along a border, so a merg
 without reading pixels. Stored regressors depend on the order and meaning of the columns.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._core.containers import Segmentation
 from .._core.regions import make_transition_matrix
+from .._core.segmentation import Segmentation
 from .._core.targets import count_overlaps
 from .._engine import (
     N_FILTERS,
+    MeanGraph,
     MergeContext,
     RegionGraph,
     add_rows,
@@ -32,6 +33,18 @@ LEARNED_MERGE_FRACTION = 0.25
 MIN_PREDICTION = 1e-5  # Added to predictions, so that area breaks ties.
 
 
+class PairInputs(NamedTuple):
+    """All that the features of the pairs of a graph are derived from."""
+
+    n_channels: int
+    areas: FloatArray
+    centers: FloatArray
+    means: FloatArray
+    pairs: IndexArray
+    border_sums: FloatArray
+    initial_border_totals: FloatArray
+
+
 class FeatureGraph(RegionGraph):
     """A region graph with the means and border sums from which pair features are derived."""
 
@@ -39,7 +52,12 @@ class FeatureGraph(RegionGraph):
 
     def __init__(self, context: MergeContext, means: FloatArray, border_sums: FloatArray) -> None:
         super().__init__(context, means, border_sums)
-        self.initial_border_totals = np.einsum("ij->j", border_sums)
+        self._totals = np.einsum("ij->j", border_sums)
+
+    @property
+    def inputs(self) -> PairInputs:
+        arrays = self.areas, self.centers, self.means, self.pairs, self.border_sums
+        return PairInputs(len(self.context.names), *arrays, self._totals)
 
 
 def _sum_at_regions(pairs: IndexArray, values: FloatArray, n_regions: int) -> FloatArray:
@@ -113,8 +131,8 @@ def _compute_diffused_differences(
     return edge_features
 
 
-def make_feature_graph(context: MergeContext, leaves: Segmentation) -> FeatureGraph:
-    """Measure the leaves and their borders."""
+def _measure_leaves(context: MergeContext, leaves: Segmentation) -> tuple[FloatArray, FloatArray]:
+    """Return the leaves' means other than their channels, and the sums along their borders."""
     regions, n_luminance_channels, n = (
         context.regions,
         context.n_luminance_channels,
@@ -150,11 +168,23 @@ def make_feature_graph(context: MergeContext, leaves: Segmentation) -> FeatureGr
     borders = (np.array([np.ones(len(sizes)), *edge_features]) * sizes).T.astype(
         np.float32, order="C"
     )
-    return FeatureGraph(context, np.hstack([variances + means**2, textures.T]), borders)
+    return np.hstack([variances + means**2, textures.T]), borders
 
 
-def _describe_regions(graph: FeatureGraph, outlines: FloatArray) -> FloatArray:
-    n, table = len(graph.context.names), graph.means.T.copy()
+def make_feature_graph(context: MergeContext, leaves: Segmentation) -> FeatureGraph:
+    return FeatureGraph(context, *_measure_leaves(context, leaves))
+
+
+def make_mean_graph(context: MergeContext, leaves: Segmentation) -> MeanGraph:
+    """Return the values of a `FeatureGraph`; the first three means are the centers."""
+    (extra_means, border_sums), regions = _measure_leaves(context, leaves), context.regions
+    centers = np.pad(regions.centers, ((0, 0), (3 - leaves.ndim, 0)))
+    means = np.hstack([centers, context.statistics.mean, extra_means], dtype=np.float32)
+    return MeanGraph(np.array(regions.areas), means, regions.edges.pairs, border_sums)
+
+
+def _describe_regions(graph: PairInputs, outlines: FloatArray) -> FloatArray:
+    n, table = graph.n_channels, graph.means.T.copy()
     means, squares, textures = table[:n], table[n : 2 * n], table[2 * n :]
     strengths, directions, frequency = np.split(textures, [2 * N_SCALES, 4 * N_SCALES])
     area, outline = graph.areas, outlines[:, 0] + 1e-3
@@ -171,7 +201,7 @@ def _describe_regions(graph: FeatureGraph, outlines: FloatArray) -> FloatArray:
 
 
 def describe_pairs(
-    graph: FeatureGraph, edges: Any = slice(None)
+    graph: PairInputs, edges: Any = slice(None)
 ) -> tuple[FloatArray, IndexArray, IndexArray]:
     """Return a feature row, the smaller region and the larger region for each of `edges`."""
     outlines = _sum_at_regions(graph.pairs, graph.border_sums, len(graph.means))
@@ -182,7 +212,7 @@ def describe_pairs(
     borders, perimeters = graph.border_sums[edges], outlines[:, 0].copy()
     size, dy, dx = borders[:, 0].copy(), ys[small] - ys[large], xs[small] - xs[large]
     distance = np.sqrt(dy * dy + dx * dx) + 0.1
-    regions, n_own = _describe_regions(graph, outlines), len(graph.context.names)
+    regions, n_own = _describe_regions(graph, outlines), graph.n_channels
     means, deviations = regions[:, :n_own].T.copy(), np.exp(regions[:, n_own : 2 * n_own].T.copy())
     difference = np.abs(means.take(small, 1) - means.take(large, 1))
     whole_image = np.log(graph.initial_border_totals[1:5] / graph.initial_border_totals[0] + 1)
@@ -200,15 +230,21 @@ def describe_pairs(
     )
 
 
-def compute_learned_costs(regressor: Any, graph: FeatureGraph) -> FloatArray:
-    """Return Ward's cost, with the predicted class difference as the squared distance."""
-    rows, small, large = describe_pairs(graph)
-    fractions = np.asarray(regressor.predict(rows), np.float32).reshape(len(rows))
+def predict_differences(regressor: Any, graph: PairInputs, edges: Any = slice(None)) -> FloatArray:
+    """Return how much the two regions of each of `edges` differ in their classes, above 0."""
+    rows = describe_pairs(graph, edges)[0]
+    fractions = np.asarray(regressor.predict(rows) if len(rows) else [], np.float32).reshape(
+        len(rows)
+    )
     if not np.isfinite(fractions).all():
         raise ValueError("The regressor predicted NaN or an infinite value.")
-    areas = graph.areas
-    a, b = areas[small], areas[large]
-    return np.asarray((np.maximum(fractions, 0) + np.float32(MIN_PREDICTION)) * (a * b / (a + b)))
+    return np.asarray(np.maximum(fractions, 0) + np.float32(MIN_PREDICTION))
+
+
+def compute_learned_costs(regressor: Any, graph: FeatureGraph) -> FloatArray:
+    """Return Ward's cost, with the predicted class difference as the squared distance."""
+    a, b = graph.areas.take(graph.pairs.T)
+    return np.asarray(predict_differences(regressor, graph.inputs) * (a * b / (a + b)))
 
 
 def _compute_class_differences(
@@ -242,18 +278,25 @@ def collect_examples(
     ground_truths: list[ClassArray],
     ignore_label: Any,
     n_values: float,
+    late_bias: float,
 ) -> tuple[FloatArray, FloatArray]:
-    """Sample rows, about `n_values` values in all, from the pairs that Ward merging visits."""
+    """Sample rows, about `n_values` values in all, from the pairs that Ward merging visits.
+
+    With a `late_bias` above 0, up to 1, later iterations supply more of their few pairs.
+    """
     graph, rng = make_feature_graph(context, leaves), np.random.default_rng(0)
     n_regions = leaves.n_segments
     # All iterations together visit about six times the first iteration's edges.
-    rate = n_values / (6 * len(graph.pairs) * describe_pairs(graph, slice(0))[0].shape[1])
+    rate = n_values / (6 * len(graph.pairs) * describe_pairs(graph.inputs, slice(0))[0].shape[1])
     rows, memberships = [], []
 
     def sample_pairs(graph: FeatureGraph) -> FloatArray:
         weights = graph.areas[graph.pairs].min(axis=1) ** 0.75
-        chosen = np.flatnonzero(rng.random(len(weights)) * weights.mean() < rate * weights)
-        described, small, large = describe_pairs(graph, chosen)
+        unit = weights.mean() ** (1 - late_bias) * (0.6 * context.regions.areas.mean()) ** (
+            0.75 * late_bias
+        )
+        chosen = np.flatnonzero(rng.random(len(weights)) * unit < rate * weights)
+        described, small, large = describe_pairs(graph.inputs, chosen)
         members = sparse.csr_array(
             (np.ones(n_regions), (graph.leaf_regions, np.arange(n_regions))), (n_regions, n_regions)
         )

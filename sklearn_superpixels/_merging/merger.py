@@ -1,20 +1,20 @@
-"""The estimator that merges segments, and the recommended learned pipeline."""
+"""The estimator that merges segments, to a count or into objects."""
 
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.batch import as_targets
 from .._core.calibration import SIZE_PROPERTIES, Calibrated, check_calibration, fit_calibration
-from .._core.containers import Segmentation, as_segmentations, make_region_map, set_public_module
-from .._core.estimators import ImageStep, unwrap_frozen
-from .._core.targets import check_signed_binary
+from .._core.containers import set_public_module
+from .._core.estimators import ImageStep, average_scores, unwrap_frozen
+from .._core.segmentation import Segmentation, as_segmentations, make_region_map
 from .._engine import (
     MergeContext,
     RegionGraph,
@@ -22,48 +22,30 @@ from .._engine import (
     has_small_regions,
     merge_in_steps,
 )
-from .._io.axes import ChannelAxis
 from .._io.masks import as_ground_truths
-from .._segmentation.base import ASAScoreMixin
-from .._segmentation.cas_segmenter import CASSegmenter
 from .._segmentation.parameters import check_area
 from .._segmentation.sizes import compute_bounds, enforce_sizes
-from .._utils.arrays import ClassArray, FloatArray, LabelArray
+from .._utils.arrays import FloatArray, LabelArray
 from .._utils.parallel import map_images
-from .._utils.validation import InvalidParameter, check_int, check_real
+from .._utils.validation import InvalidParameter, check_choice, check_int, check_real
+from ..metrics import compute_accuracy, compute_covering, score_batch
 from .context import make_merge_context, refine_merged
 from .edge_features import (
     LEARNED_MERGE_FRACTION,
-    collect_examples,
     compute_learned_costs,
     make_feature_graph,
+    make_mean_graph,
 )
-from .network import MergeNetwork
+from .objects import ObjectGraph, measure_colors
+from .tables import apply_table, compute_table, fit_features
+from .thresholds import score_coverings, score_homogeneity, select_threshold
+from .training import make_training_set
 from .tree import MergeTree, make_merge_warning
-
-TRAINING_VALUES = 40_000_000  # Rows times columns: 160 MB for any number of images.
-
-
-class _Examples(NamedTuple):
-    """The training data from one image."""
-
-    classes: set[Any]
-    channel_names: tuple[str, ...]
-    rows: FloatArray
-    differences: FloatArray
-
-
-def _list_classes(ground_truth: ClassArray) -> list[Any]:
-    return [value for value in np.unique(np.ma.compressed(ground_truth)).tolist() if value == value]
-
-
-def _can_merge(leaves: Segmentation) -> bool:
-    return leaves.n_segments > 1 and len(make_region_map(leaves).edges.pairs) > 0
 
 
 @set_public_module
-class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
-    """Merge neighboring segments down to a count, in an order that can be learned from masks.
+class RegionMerger(Calibrated, ImageStep):
+    """Merge neighboring segments to a count or into objects, by a cost that can be learned.
 
     It follows any segmenter, and reads the channels that the segmenter was given.
 
@@ -76,13 +58,21 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         Learns from `y` how much two regions differ in their classes, from 0 to 1.
         `MergeNetwork` is made for this. Without one, the cost is CAS's and no `y` is needed.
         Nor is it for a `FrozenEstimator`, which is used as it is.
+    distance_threshold : float or "auto", optional
+        In place of `n_segments`, merge while the :doc:`object cost </objects>` is at most this.
+        From 0.1 to 0.5 suits photos. "auto" chooses it in `fit`: for the best covering of the
+        connected regions of `y`, or without `y` by the objects' homogeneity and contrast.
+    features : transformer, optional
+        Makes a table with a row for each segment, as `PooledFeatures` does. The distance between
+        two regions' mean rows multiplies their cost.
     min_size : float, optional
         The smallest area or volume of a segment that is not a whole island, in the units of the
         segmentation's `spacing`, or else in pixels. The count stays exact.
     ignore_label : scalar or None, default=-1
         The value of unlabeled pixels in `y`. None ignores no value.
     n_sweeps : int, default=3
-        The number of boundary refinement passes. With 0, the result is nested in the input.
+        The number of boundary refinement passes. With 0, or with `distance_threshold`, the result
+        is nested in the input.
     smoothness : float, default=2.0
         The penalty on irregular outlines in those passes.
     n_jobs : int, optional
@@ -94,6 +84,12 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
     ----------
     regressor_ : regressor or None
         The fitted clone of `regressor`.
+    distance_threshold_ : float or None
+        `distance_threshold`, or the value that "auto" chose.
+    features_ : transformer or None
+        The fitted clone of `features`.
+    feature_scale_ : tuple of ndarray, or None
+        The mean and the standard deviation by which its columns are standardized.
     channel_names_ : tuple of str, or None
         The channels that the regressor was trained on, if `fit` trained it.
     calibration_ : dict
@@ -114,6 +110,8 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         n_segments: int = 400,
         regressor: Any = None,
         *,
+        distance_threshold: float | str | None = None,
+        features: Any = None,
         min_size: float | None = None,
         ignore_label: Any = -1,
         n_sweeps: int = 3,
@@ -123,6 +121,8 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
     ) -> None:
         self.n_segments = n_segments
         self.regressor = regressor
+        self.distance_threshold = distance_threshold
+        self.features = features
         self.min_size = min_size
         self.ignore_label = ignore_label
         self.n_sweeps = n_sweeps
@@ -133,43 +133,24 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
         super()._migrate_state(state, version)
         state.pop("mask_digests_", None)
+        if "regressor_" in state:
+            state.update(distance_threshold_=None, features_=None, feature_scale_=None)
 
     def _check_parameters(self) -> None:
         check_int(self.n_segments, "n_segments", 1)
+        if isinstance(self.distance_threshold, str):
+            check_choice(self.distance_threshold, "distance_threshold, unless a number,", ("auto",))
+        elif self.distance_threshold is not None:
+            check_real(self.distance_threshold, "distance_threshold", 0)
+        for name, method in (("regressor", "predict"), ("features", "transform")):
+            if (value := getattr(self, name)) is not None and not hasattr(value, method):
+                raise InvalidParameter(f"{name} must be an estimator with {method}; got {value!r}.")
         check_area(self.min_size, "min_size")
         check_int(self.n_sweeps, "n_sweeps", 0)
         check_real(self.smoothness, "smoothness", 0, 1e6)
 
-    def _collect_examples(self, n_values: float, leaves: Segmentation, target: Any) -> _Examples:
-        ground_truths = as_ground_truths(target, leaves)
-        classes = {*_list_classes(truth) for truth in ground_truths}
-        if not _can_merge(leaves):
-            return _Examples(classes, (), np.empty(0), np.empty(0))
-        context = make_merge_context(leaves, self.n_segments, learned=True)
-        examples = collect_examples(context, leaves, ground_truths, self.ignore_label, n_values)
-        return _Examples(classes, context.names, *examples)
-
-    def _make_training_set(
-        self, segmentations: list[Segmentation], targets: list[Any]
-    ) -> tuple[Any, FloatArray, FloatArray]:
-        function = partial(self._collect_examples, TRAINING_VALUES / len(segmentations))
-        results = map_images(
-            function, segmentations, targets, n_jobs=self.n_jobs, verbose=self.verbose
-        )
-        check_signed_binary({*each.classes for each in results}, self.ignore_label)
-        examples = [each for each in results if len(each.differences)]
-        if not examples:
-            raise ValueError(
-                f"y labels no two neighboring segments (ignore_label is {self.ignore_label!r}), "
-                "so there is nothing to learn from."
-            )
-        _, names, rows, differences = zip(*examples, strict=True)
-        if len(set(names)) > 1:
-            raise ValueError(f"All images need the same channels; got {sorted(set(names))}.")
-        return names[0], np.concatenate(rows), np.concatenate(differences)
-
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Train the regressor, if there is one.
+        """Fit the regressor and the features, and choose a `distance_threshold` of "auto".
 
         Parameters
         ----------
@@ -186,34 +167,94 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         """
         self._check_parameters()
         segmentations, names, regressor = as_segmentations(X), None, self.regressor
-        if regressor is not None and not hasattr(regressor, "predict"):
-            raise InvalidParameter(f"regressor must be a regressor; got {regressor!r}.")
+        jobs: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         if regressor is not None and unwrap_frozen(regressor) is regressor:
             targets = as_targets(y, len(segmentations))
-            names, rows, differences = self._make_training_set(segmentations, targets)
+            names, rows, differences = make_training_set(
+                segmentations, targets, self._get_count(), self.ignore_label, **jobs
+            )
             regressor = clone(regressor).fit(rows, differences)
         properties = ("band_names", *SIZE_PROPERTIES) if names else ()  # Values are rescaled.
         self.calibration_ = fit_calibration(segmentations, properties)
         self.regressor_, self.channel_names_ = regressor, names
+        self.features_, self.feature_scale_ = fit_features(self.features, segmentations)
+        self.distance_threshold_ = self.distance_threshold
+        if self.distance_threshold == "auto":
+            masks = [None] * len(segmentations) if y is None else as_targets(y, len(segmentations))
+            scores = map_images(self._score_thresholds, segmentations, masks, **jobs)
+            self.distance_threshold_ = select_threshold(scores)
         return self
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self, "regressor_")
+        self._check_parameters()
+        if self.distance_threshold == "auto" and self.distance_threshold_ is None:
+            raise NotFittedError('distance_threshold="auto" was set after fit. Call fit again.')
+
+    def _get_count(self) -> int | None:
+        return self.n_segments if self.distance_threshold is None else None
+
+    def _get_threshold(self) -> Any:
+        """Return `distance_threshold`; for "auto" the fitted one, or None if there is none yet."""
+        is_auto = self.distance_threshold == "auto"
+        return getattr(self, "distance_threshold_", None) if is_auto else self.distance_threshold
+
+    def _make_context(self, leaves: Segmentation) -> MergeContext:
+        names, is_learned = self.channel_names_, self.regressor_ is not None
+        convert2lab = None if names is None else names[0] == "L"
+        context = make_merge_context(leaves, self._get_count(), is_learned, convert2lab)
+        if names not in (None, context.names) and len(context.regions.edges.pairs):
+            raise ValueError(f"The channels are {context.names}, but fit saw {names}.")
+        return context
+
+    def _make_objects(self, leaves: Segmentation) -> ObjectGraph:
+        context = self._make_context(leaves)
+        min_area = compute_bounds(self.min_size, None, leaves.spacing).min_area
+        if self.regressor_ is None or len(context.regions.edges.pairs) == 0:
+            objects = ObjectGraph.from_colors(
+                measure_colors(context), context.roles, leaves.ndim, min_area
+            )
+        else:
+            graph = make_mean_graph(context, leaves)
+            objects = ObjectGraph.from_regressor(
+                graph, self.regressor_, len(context.names), min_area
+            )
+        if self.features_ is None:
+            return objects
+        return objects.add_features(compute_table(self.features_, self.feature_scale_, leaves))
+
+    def _score_thresholds(self, leaves: Segmentation, target: Any) -> FloatArray | None:
+        if leaves.n_segments < 2:
+            return None
+        if target is None:
+            return score_homogeneity(self._make_objects(leaves))
+        truths = as_ground_truths(target, leaves)
+        return score_coverings(self._make_objects(leaves), leaves.labels, truths, self.ignore_label)
+
+    def _build_object_tree(self, leaves: Segmentation, max_height: float) -> MergeTree:
+        if leaves.n_segments < 2:
+            areas, merges = make_region_map(leaves).areas, np.empty((0, 2), np.int32)
+            return MergeTree(leaves, areas, merges, np.empty(0), is_monotone=True)
+        objects = self._make_objects(leaves)
+        return MergeTree(leaves, objects.graph.areas, *objects.merge(max_height), is_monotone=True)
 
     def _make_graph(self, leaves: Segmentation) -> tuple[RegionGraph, Any]:
         """Return the graph of `leaves`, and its cost function; None is the engine's own."""
-        names, is_learned = self.channel_names_, self.regressor_ is not None
-        convert2lab = None if names is None else names[0] == "L"
-        context = make_merge_context(leaves, self.n_segments, is_learned, convert2lab)
-        if not is_learned or len(context.regions.edges.pairs) == 0:
-            return RegionGraph(context), None
-        if names not in (None, context.names):
-            raise ValueError(f"The channels are {context.names}, but fit saw {names}.")
-        return make_feature_graph(context, leaves), partial(compute_learned_costs, self.regressor_)
+        context, compute_costs = self._make_context(leaves), None
+        if self.regressor_ is None or len(context.regions.edges.pairs) == 0:
+            graph = RegionGraph(context)
+        else:
+            graph = make_feature_graph(context, leaves)
+            compute_costs = partial(compute_learned_costs, self.regressor_)
+        if self.features_ is None:
+            return graph, compute_costs
+        table = compute_table(self.features_, self.feature_scale_, leaves)
+        return graph, partial(apply_table, compute_costs or RegionGraph.compute_ward_costs, table)
 
     def _build_tree(
         self, leaves: Segmentation, is_tree: bool
     ) -> tuple[MergeTree, MergeContext | None]:
         """Merge down to `n_segments`, or completely if `is_tree`."""
-        self._check_parameters()
-        check_calibration(self.calibration_, leaves)
         n_segments = 1 if is_tree else self.n_segments
         min_area = compute_bounds(self.min_size, None, leaves.spacing).min_area
         if leaves.n_segments <= (n_segments if min_area <= 1 else 1):
@@ -235,6 +276,11 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         return MergeTree(leaves, graph.context.regions.areas.copy(), merges, costs), graph.context
 
     def _merge(self, leaves: Segmentation) -> tuple[LabelArray, int, FloatArray]:
+        check_calibration(self.calibration_, leaves)
+        if self.distance_threshold is not None:
+            threshold = self._get_threshold()
+            objects = self._build_object_tree(leaves, threshold).cut(distance_threshold=threshold)
+            return objects.labels, objects.n_segments, objects.centers
         tree, context = self._build_tree(leaves, is_tree=False)
         merged, leaf_labels = tree._cut(self.n_segments)
         if context is not None and self.n_sweeps:
@@ -260,20 +306,27 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         list of Segmentation
             One for each image.
         """
-        check_is_fitted(self, "regressor_")
+        self._check_fitted()
         segmentations, merged = as_segmentations(X), []
         results = map_images(self._merge, segmentations, n_jobs=self.n_jobs, verbose=self.verbose)
         for leaves, (labels, count, centers) in zip(segmentations, results, strict=True):
-            if count and (message := make_merge_warning(self.n_segments, count)):
+            if (
+                count
+                and self._get_count()
+                and (message := make_merge_warning(self.n_segments, count))
+            ):
                 warnings.warn(message, stacklevel=2)
             merged.append(replace(leaves, labels=labels, n_segments=count, centers=centers))
         return merged
 
     def _build_full_tree(self, leaves: Segmentation) -> MergeTree:
+        check_calibration(self.calibration_, leaves)
+        if self.distance_threshold is not None:
+            return self._build_object_tree(leaves, np.inf)
         return self._build_tree(leaves, is_tree=True)[0]
 
     def merge_trees(self, X: Any) -> list[MergeTree]:
-        """Merge each image's segments completely, to get every count from one run.
+        """Merge each image's segments completely, to get every scale from one run.
 
         Parameters
         ----------
@@ -283,65 +336,35 @@ class RegionMerger(ASAScoreMixin, Calibrated, ImageStep):
         Returns
         -------
         list of MergeTree
-            ``tree.cut(n_segments)`` is what `transform` gives with ``n_sweeps=0``. `min_size`
-            holds for that cut and all coarser ones.
+            ``tree.cut(n_segments)`` is what `transform` gives with ``n_sweeps=0``, and
+            ``tree.cut(distance_threshold=t)`` what it gives with that threshold. `min_size`
+            holds for such a cut and all coarser ones.
         """
-        check_is_fitted(self, "regressor_")
+        self._check_fitted()
         return map_images(
             self._build_full_tree, as_segmentations(X), n_jobs=self.n_jobs, verbose=self.verbose
         )
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the mean ASA over a batch or, with `distance_threshold`, the mean covering.
 
-def make_learned_segmenter(
-    n_segments: int = 400,
-    *,
-    ignore_label: Any = -1,
-    channel_axis: ChannelAxis = "auto",
-    spacing: Any = None,
-    n_jobs: int | None = None,
-    verbose: bool = False,
-) -> Pipeline:
-    """Make superpixels that learn which borders matter from ``fit(images, masks)``.
+        ASA increases with `n_segments`, so a search over that always selects the largest.
 
-    Parameters
-    ----------
-    n_segments : int, default=400
-        The final number of segments.
-    ignore_label : scalar or None, default=-1
-        The value of unlabeled pixels in the masks. None ignores no value.
-    channel_axis : "auto", int or None, default="auto"
-        The axis of the channels, as for `cas`.
-    spacing : sequence of float or "metadata", optional
-        The size of a pixel along each spatial axis, as for `cas`.
-    n_jobs : int, optional
-        The number of images processed in parallel, through joblib. Results do not depend on it.
-    verbose : bool, default=False
-        Show a progress bar.
+        Parameters
+        ----------
+        X : sequence
+            As for `transform`.
+        y : sequence
+            For each image a label map or its path, or several.
+        sample_weight : array-like of shape (n_images,), optional
+            The weight of each image in the mean.
 
-    Returns
-    -------
-    sklearn.pipeline.Pipeline
-        The step "cassegmenter" makes up to six times the segments, and "regionmerger" merges
-        them by a `MergeNetwork`.
-
-    Examples
-    --------
-    >>> from sklearn_superpixels import datasets, make_learned_segmenter
-    >>> images, masks = datasets.make_scenes(6, random_state=0)
-    >>> segmenter = make_learned_segmenter(30).fit(images[:4], masks[:4])
-    >>> segmenter.score(images[4:], masks[4:]) > 0.98
-    True
-    """
-    n_segments = check_int(n_segments, "n_segments", 1)
-    n_fine = min(max(6 * n_segments, 200), 2 * n_segments + 1600)
-    jobs: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose}
-    return make_pipeline(
-        CASSegmenter(
-            n_fine,
-            oversampling=2.0,
-            channel_axis=channel_axis,
-            spacing=spacing,
-            **jobs,
-        ),
-        RegionMerger(n_segments, MergeNetwork(), ignore_label=ignore_label, smoothness=3.0, **jobs),
-    )
+        Returns
+        -------
+        float
+            From 0 to 1; higher is better.
+        """
+        merged = self.transform(X)
+        score = compute_accuracy if self.distance_threshold is None else compute_covering
+        scores = score_batch(score, as_targets(y, len(merged)), merged, self.ignore_label)
+        return average_scores(scores, sample_weight)

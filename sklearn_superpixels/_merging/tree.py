@@ -1,17 +1,18 @@
 """Nested segmentations."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.containers import Segmentation, set_public_module
+from .._core.containers import set_public_module
 from .._core.persistence import VersionedState
+from .._core.segmentation import Segmentation, join_segments
 from .._engine import (
     compute_label_mapping,
 )
 from .._utils.arrays import FloatArray, IndexArray, LabelArray
-from .._utils.validation import check_int
+from .._utils.validation import InvalidParameter, check_int, check_real
 
 
 def make_merge_warning(expected: int, count: int) -> str | None:
@@ -36,6 +37,8 @@ class MergeTree(VersionedState):
         In order, the leaves that represent the absorbed and the surviving region.
     costs : ndarray of shape (n_merges,)
         The cost of each merge.
+    is_monotone : bool
+        Whether the merger had a `distance_threshold`, so that `costs` are the sorted heights.
 
     Examples
     --------
@@ -51,6 +54,7 @@ class MergeTree(VersionedState):
     areas: FloatArray
     merges: LabelArray
     costs: FloatArray
+    is_monotone: bool = False
 
     def __repr__(self) -> str:
         return f"MergeTree(shape={self.leaves.shape}, n_leaves={self.leaves.n_segments})"
@@ -64,8 +68,9 @@ class MergeTree(VersionedState):
     def linkage(self) -> FloatArray:
         """The tree in the format of `scipy.cluster.hierarchy`, of shape (n_leaves - 1, 4).
 
-        Leaf i is label i. A height is the cumulative cost, made strictly increasing. Groups
-        that do not touch are joined last.
+        Leaf i is label i. Heights are in the unit of `distance_threshold` if the merger had one,
+        and otherwise the cumulative cost. Groups that do not touch are joined last, in the former
+        case at the largest float32.
         """
         count, roots = self.leaves.n_segments, self._compute_mapping(len(self.merges))[1].tolist()
         joins = self.merges.tolist() + [[root, roots[0]] for root in roots[1:]]
@@ -74,24 +79,43 @@ class MergeTree(VersionedState):
             sizes[survivor] += sizes[absorbed]
             linkage[row] = *sorted((nodes[absorbed], nodes[survivor])), 0, sizes[survivor]
             nodes[survivor] = count + row
-        total_cost = self.costs.sum(dtype=np.float64) or 1.0
-        steps = np.concatenate([self.costs, np.full(len(joins) - len(self.costs), total_cost)])
-        linkage[:, 2] = np.cumsum(steps + 1e-12 * total_cost)
+        linkage[:, 2] = self._compute_heights()
         return linkage
 
-    def cut(self, n_segments: int) -> Segmentation:
-        """Return the segmentation with `n_segments`, by relabeling. All cuts are nested.
+    def _compute_heights(self) -> FloatArray:
+        padding = (0, max(self.leaves.n_segments - 1, 0) - len(self.costs))
+        if self.is_monotone:
+            return np.pad(self.costs, padding, constant_values=float(np.finfo(np.float32).max))
+        total_cost = self.costs.sum(dtype=np.float64) or 1.0
+        steps = np.pad(self.costs.astype(np.float64), padding, constant_values=total_cost)
+        return np.cumsum(steps + 1e-12 * total_cost)
+
+    def cut(
+        self, n_segments: int | None = None, *, distance_threshold: float | None = None
+    ) -> Segmentation:
+        """Return the segmentation at a count or at a height, by relabeling. All cuts are nested.
 
         Parameters
         ----------
-        n_segments : int
+        n_segments : int, optional
             The number of segments.
+        distance_threshold : float, optional
+            In place of `n_segments`: the largest height of `linkage` that is merged.
 
         Returns
         -------
         Segmentation
             Each segment is a union of leaves.
         """
+        if (n_segments is None) == (distance_threshold is None):
+            raise InvalidParameter(
+                "Pass exactly one of n_segments and distance_threshold; got "
+                f"{n_segments!r} and {distance_threshold!r}."
+            )
+        if n_segments is None:
+            threshold = check_real(distance_threshold, "distance_threshold", 0)
+            n_merges = np.count_nonzero(self._compute_heights() <= threshold)
+            return self._cut(self.leaves.n_segments - int(n_merges))[0]
         segmentation, _ = self._cut(check_int(n_segments, "n_segments", 1))
         if segmentation.n_segments and (
             message := make_merge_warning(n_segments, segmentation.n_segments)
@@ -101,13 +125,5 @@ class MergeTree(VersionedState):
 
     def _cut(self, n_segments: int) -> tuple[Segmentation, LabelArray]:
         """Return the cut, and the label of each leaf in it."""
-        leaves = self.leaves
-        label_mapping, survivors = self._compute_mapping(max(leaves.n_segments - n_segments, 0))
-        sums = [
-            np.bincount(label_mapping, self.areas * coordinates) for coordinates in leaves.centers.T
-        ]
-        centers = np.transpose(sums / np.bincount(label_mapping, self.areas))
-        labels = np.asarray(leaves.paint(label_mapping), np.int32)
-        return replace(
-            leaves, labels=labels, n_segments=len(survivors), centers=centers
-        ), label_mapping
+        label_mapping, _ = self._compute_mapping(max(self.leaves.n_segments - n_segments, 0))
+        return join_segments(self.leaves, label_mapping, self.areas), label_mapping

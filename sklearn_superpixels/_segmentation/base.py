@@ -10,52 +10,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.batch import as_batch, as_targets
 from .._core.calibration import Calibrated, check_calibration, fit_calibration
-from .._core.containers import Segmentation
 from .._core.estimators import ImageStep, average_scores, unwrap_frozen
+from .._core.segmentation import Segmentation
 from .._engine import SegmentationSettings
 from .._io.axes import ChannelAxis
 from .._utils.arrays import FloatArray, ObjectArray
 from .._utils.parallel import map_chunks
-from ..metrics import compute_batch_accuracies
+from ..metrics import compute_accuracy, score_batch
 from .run import ImageResult, make_segmentation, segment_chunk
 
 
-class ASAScoreMixin:
-    """`score` for steps that return segmentations."""
-
-    transform: Any
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the mean achievable segmentation accuracy (ASA) over a batch.
-
-        ASA increases with `n_segments`, so a search over it always selects the largest. Fix
-        `n_segments`, or score a classifier after this step.
-
-        Parameters
-        ----------
-        X : sequence
-            As for `transform`.
-        y : sequence
-            For each image a label map or its path, or several. Unlabeled pixels are masked, or
-            have the value `ignore_label` of a merger, or -1 for a segmenter.
-        sample_weight : array-like of shape (n_images,), optional
-            The weight of each image in the mean.
-
-        Returns
-        -------
-        float
-            From 0 to 1; higher is better.
-        """
-        images = as_batch(X, getattr(self, "channel_axis", None))
-        targets, ignore_label = as_targets(y, len(images)), getattr(self, "ignore_label", -1)
-        scores = compute_batch_accuracies(targets, self.transform(images), ignore_label)
-        return average_scores(scores, sample_weight)
-
-
-class Segmenter(ASAScoreMixin, Calibrated, ImageStep):
+class Segmenter(Calibrated, ImageStep):
     """An estimator that runs the engine on each image of a batch."""
 
     channel_axis: ChannelAxis
+    value_range: Any
     n_jobs: int | None
     verbose: bool
 
@@ -109,7 +78,12 @@ class Segmenter(ASAScoreMixin, Calibrated, ImageStep):
         self, images: list[Any], results: Iterable[ImageResult]
     ) -> list[Segmentation]:
         return list(
-            map(partial(make_segmentation, self.channel_axis), images, results, strict=True)
+            map(
+                partial(make_segmentation, self.channel_axis, self.value_range),
+                images,
+                results,
+                strict=True,
+            )
         )
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -167,6 +141,33 @@ class Segmenter(ASAScoreMixin, Calibrated, ImageStep):
         """
         images = as_batch(X, self.channel_axis)
         return self._make_segmentations(images, self._fit(images, keep_results=True))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the mean achievable segmentation accuracy (ASA) over a batch.
+
+        ASA increases with `n_segments`, so a search over it always selects the largest. Fix
+        `n_segments`, or score a classifier after this step.
+
+        Parameters
+        ----------
+        X : sequence
+            As for `transform`.
+        y : sequence
+            For each image a label map or its path, or several. Unlabeled pixels are masked, or
+            have the value -1.
+        sample_weight : array-like of shape (n_images,), optional
+            The weight of each image in the mean.
+
+        Returns
+        -------
+        float
+            From 0 to 1; higher is better.
+        """
+        images = as_batch(X, self.channel_axis)
+        scores = score_batch(
+            compute_accuracy, as_targets(y, len(images)), self.transform(images), -1
+        )
+        return average_scores(scores, sample_weight)
 
 
 def get_settings(segmenter: Any) -> SegmentationSettings:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from .._core.containers import Segmentation
+from .._core.segmentation import Segmentation
 from .._engine import CLIPPED_TAILS, STRETCHED_TAILS, SegmentationSettings
 from .._utils.arrays import FloatArray
 from .._utils.validation import (

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.spatial import KDTree
 
-from .._core.containers import FeatureImage, Segmentation, compute_coverage, make_source_fields
+from .._core.containers import FeatureImage, compute_coverage, make_source_fields
 from .._core.pixels import as_pixels
+from .._core.segmentation import Segmentation
 from .._core.sources import make_engine_input
 from .._io.axes import ChannelAxis
 from .._io.metadata import ImageMetadata
@@ -147,7 +148,9 @@ def _get_group_key(pixels: Any) -> object:
     return pixels.shape if pixels.valid is None else object()
 
 
-def make_segmentation(channel_axis: ChannelAxis, image: Any, each: ImageResult) -> Segmentation:
+def make_segmentation(
+    channel_axis: ChannelAxis, value_range: Any, image: Any, each: ImageResult
+) -> Segmentation:
     result, fields = each.result, make_source_fields(image, each.metadata, channel_axis, True)
     fields["convert2lab"] = each.convert2lab
     assert result.centers is not None
@@ -158,5 +161,6 @@ def make_segmentation(channel_axis: ChannelAxis, image: Any, each: ImageResult) 
         result.weights,
         result.weight_names,
         each.spacing,
+        None if value_range is None else np.array(value_range, float),
         **fields,
     )

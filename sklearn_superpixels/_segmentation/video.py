@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._core.borders import dilate_by_ball
-from .._core.containers import FeatureImage, Segmentation
+from .._core.containers import FeatureImage
+from .._core.segmentation import Segmentation
 from .._core.sources import make_engine_input, read_source_pixels
 from .._engine import (
     EngineInput,

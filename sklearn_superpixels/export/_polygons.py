@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.containers import Segmentation, as_segmentation, make_region_map
+from .._core.segmentation import Segmentation, as_segmentation, make_region_map
 from .._core.targets import count_overlaps
 from .._io.data_arrays import is_data_array
 from .._io.georeferencing import get_ground_crs, ignore_missing_georeferencing, transform_points

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.containers import Segmentation, as_segmentation
 from .._core.rendering import render_image, select_slice
+from .._core.segmentation import Segmentation, as_segmentation
 from .._core.sources import get_source
 from .._io.data_arrays import is_data_array
 from .._io.files import is_path

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from .._core.regions import find_components
 from .._engine import NO_BOUNDS, AreaBounds, RunLengthLabels, SegmentationSettings, label_mask
 from .._segmentation import count_segments, describe_sizes, enforce_sizes, make_count_warning
 from .._utils.arrays import CountArray, FloatArray, ImageArray, IndexArray, LabelArray, MaskArray
@@ -26,7 +27,6 @@ from ._seams import (
     WindowSegmenter,
     exclude_seams,
     find_adjacent_seams,
-    find_components,
     list_cells,
     paint_seams,
 )

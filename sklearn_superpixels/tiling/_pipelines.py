@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from .._core.estimators import unwrap_frozen
 from .._feature_extraction.pixel import BandFeatures, PixelStep
 from .._io.axes import ChannelAxis
+from .._merging.merger import RegionMerger
 from .._segmentation import Segmenter
 from .._utils.validation import InvalidParameter
 
@@ -18,6 +19,7 @@ class ModelSteps(NamedTuple):
 
     pixel_steps: tuple[PixelStep, ...]
     segmenter: Segmenter | None
+    merger: RegionMerger | None  # Only one that makes objects.
     later_steps: tuple[Any, ...]
 
     @property
@@ -57,4 +59,8 @@ def split_model(model: Any) -> ModelSteps:
     pixel_steps = tuple(itertools.takewhile(lambda step: isinstance(step, PixelStep), steps))
     steps = steps[len(pixel_steps) :]
     segmenter = steps.pop(0) if steps and isinstance(steps[0], Segmenter) else None
-    return ModelSteps(pixel_steps, segmenter, tuple(steps))
+    has_merger = (
+        steps and isinstance(steps[0], RegionMerger) and steps[0].distance_threshold is not None
+    )
+    merger = steps.pop(0) if has_merger else None
+    return ModelSteps(pixel_steps, segmenter, merger, tuple(steps))

@@ -21,6 +21,7 @@ from ._windows import Source, Window, get_origin, make_window
 
 type LabelRestriction = Callable[[IndexArray, ImageArray], IndexArray]  # Of (labels, image).
 
+EDGE_MEASUREMENT = "edges"  # A measurement of this name has a row for each edge, not each region.
 MAX_SEGMENT_SPAN = 3  # In tiles. It bounds the size of a window.
 
 
@@ -42,6 +43,7 @@ class SegmentMeasurements(NamedTuple):
     adjacency: sparse.csr_array
     measurements: Measurements  # In label order; empty without segments.
     has_no_data: bool
+    pairs: IndexArray  # The edges, in the order of their measurements.
 
 
 def _find_bounding_boxes(window: Window, labels: IndexArray) -> tuple[IndexArray, IndexArray]:
@@ -95,7 +97,10 @@ def _measure_group(
     return GroupResult(
         regions.original_labels[pairs[is_in_group]].astype(np.uint32),
         border_sizes[is_in_group],
-        {name: values[rows] for name, values in measurements.items()},
+        {
+            key: values[is_in_group if key[0] == EDGE_MEASUREMENT else rows]
+            for key, values in measurements.items()
+        },
         int(regions.areas[rows].sum()),
     )
 
@@ -116,15 +121,19 @@ def measure_segments(
     check_spacing(spacing, len(grid.shape))
     groups = _group_segments(grid, sources[0], margin)
     if not groups:
-        return SegmentMeasurements(sparse.csr_array((0, 0)), {}, has_no_data=True)
+        return SegmentMeasurements(sparse.csr_array((0, 0)), {}, True, np.empty((0, 2), np.uint32))
     tasks = [
         Task(partial(_measure_group, measure, restrict, spacing, group), group.window, sources)
         for group in groups
     ]
     pairs, border_sizes, parts, pixel_counts = zip(*grid.run_tasks(tasks, "measuring"), strict=True)
     order = np.argsort(np.concatenate([group.labels for group in groups]))
+    measurements: Measurements = {}
+    all_pairs = np.concatenate(pairs)
+    for key in parts[0]:
+        values = np.concatenate([part[key] for part in parts])
+        measurements[key] = values if key[0] == EDGE_MEASUREMENT else values[order]
+    adjacency = make_adjacency_matrix(all_pairs, np.concatenate(border_sizes), len(order))
     return SegmentMeasurements(
-        make_adjacency_matrix(np.concatenate(pairs), np.concatenate(border_sizes), len(order)),
-        {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]},
-        has_no_data=sum(pixel_counts) < math.prod(grid.shape),
+        adjacency, measurements, sum(pixel_counts) < math.prod(grid.shape), all_pairs
     )

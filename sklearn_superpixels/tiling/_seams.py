@@ -18,9 +18,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from .._core.regions import find_components
 from .._engine import (
     NO_BOUNDS,
     AreaBounds,
@@ -31,7 +30,7 @@ from .._engine import (
     enforce_area_bounds,
     segment_images,
 )
-from .._utils.arrays import CountArray, ImageArray, IndexArray, LabelArray, MaskArray
+from .._utils.arrays import CountArray, ImageArray, LabelArray, MaskArray
 from ._statistics import WindowReader
 from ._tiles import Task, TileGrid
 from ._windows import Source, Window, get_shape, intersect_windows, shift_window
@@ -94,12 +93,6 @@ def paint_seams(labels: LabelArray, window: Window, seams: Iterable[SeamSegments
         overlap, seam_labels = seam.decode_overlap(window)
         np.maximum(labels[overlap], seam_labels, out=labels[overlap])
     return labels
-
-
-def find_components(pairs: IndexArray, n_nodes: int) -> IndexArray:
-    """Return the connected component of each node of the graph with the edges `pairs`."""
-    graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T.astype(np.intp)), (n_nodes,) * 2)
-    return np.asarray(connected_components(graph, directed=False)[1])
 
 
 @dataclass(frozen=True)

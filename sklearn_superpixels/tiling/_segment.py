@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,12 +20,13 @@ from .._engine import (
 )
 from .._io.files import is_path
 from .._io.metadata import NO_METADATA
-from .._merging.merger import RegionMerger
+from .._merging.context import adapt_to_objects
 from .._segmentation import get_settings, resolve_settings
 from .._utils.arrays import CountArray, ImageArray, IndexArray
 from .._utils.validation import InvalidParameter
 from ._allocation import plan_tiles, segment_tile
 from ._inputs import LargeArray, open_image
+from ._objects import check_tiled_mergers, make_object_tasks, store_labels
 from ._output import UNFINISHED_LABEL, assemble_tiles, check_out, mark_on_failure, write_geotiff
 from ._pipelines import ModelSteps, split_model
 from ._pixel_features import make_feature_source
@@ -175,7 +177,8 @@ def segment_tiled(
     segmenter : CASSegmenter, DSLICSegmenter or Pipeline
         It need not be fitted; fitted "shared" weights are used. Its `n_segments` applies to the
         whole image, and its `n_jobs` is the number of threads. A Pipeline may have pixel-feature
-        steps before the segmenter; a table or classifier after it is ignored.
+        steps before the segmenter, and after it a `RegionMerger` with `distance_threshold` alone,
+        which merges across all tiles. A table or classifier after those is ignored.
     image : path, DataArray, NumPy array, memmap, Zarr array or Dask array
         It is read by windows, and never written to.
     tile_size : int or sequence of int
@@ -218,8 +221,7 @@ def segment_tiled(
             "segmenter must be a CASSegmenter or DSLICSegmenter without init, or a Pipeline with "
             f"only pixel-feature steps before one; got {segmenter!r}."
         )
-    if any(isinstance(step, RegionMerger) for step in steps.later_steps):
-        raise InvalidParameter("segmenter contains a RegionMerger, which does not run on tiles.")
+    check_tiled_mergers(steps)
     settings, large_image = get_settings(steps.segmenter), open_image(image, steps.channel_axis)
     metadata, verbose = large_image.metadata, verbose or steps.segmenter.verbose
     check_calibration(getattr(steps.segmenter, "calibration_", {}), metadata)
@@ -233,8 +235,19 @@ def segment_tiled(
         check_out(out, grid.shape, len(grid.shape), image=image)
     if hasattr(out, "dtype") and not np.can_cast(np.int32, out.dtype):
         raise InvalidParameter(f"out must hold int32; it has dtype {out.dtype}.")
-    with mark_on_failure(grid, out, mark):
-        tasks = _make_tasks(*_prepare_input(steps, settings, large_image, grid), grid)
-    if is_path(out):
-        return write_geotiff(grid, tasks, out, mark, -1, metadata)
-    return assemble_tiles(grid, tasks, mark, out)
+    with ExitStack() as stack:
+        with mark_on_failure(grid, out, mark):
+            resolved, source, statistics = _prepare_input(steps, settings, large_image, grid)
+            tasks = _make_tasks(resolved, source, statistics, grid)
+            if steps.merger is not None:
+                # The merger reads uint8 as 0 to 255, as it does in memory.
+                value_range = adapt_to_objects(settings, statistics.samples.dtype).value_range
+                if value_range is not None:
+                    resolved = resolved._replace(value_range=value_range)
+                labels = stack.enter_context(store_labels(grid, tasks, is_large=out is not None))
+                tasks = make_object_tasks(
+                    steps.merger, resolved, statistics.reader, grid, (labels, source)
+                )
+        if is_path(out):
+            return write_geotiff(grid, tasks, out, mark, -1, metadata)
+        return assemble_tiles(grid, tasks, mark, out)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._core.containers import make_region_map
 from sklearn_superpixels._core.pixels import as_pixels
+from sklearn_superpixels._core.segmentation import make_region_map
 from sklearn_superpixels._core.sources import restrict_to_labels
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy as asa
 

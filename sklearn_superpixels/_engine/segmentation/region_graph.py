@@ -72,6 +72,7 @@ class MergeContext:
         )
         names = features.names
         self._plan = plan = make_plan(settings, features, regions.shape, int(regions.areas.sum()))
+        self.roles = features.roles
         self.names, self.regions, self.spacing = names, regions, source.spacing
         self.n_segments, self.n_luminance_channels = plan.grid.n_segments, plan.n_luminance_channels
         self.planes = FeaturePlanes(source.load_planes(len(names)), regions.shape)
