@@ -248,7 +248,9 @@ def test_weights_and_metric(rng, adapt_weights, normalize, n_channels, adapts_to
 def test_noisy_channels_are_damped(rng, shape, n_luminance_channels):
     values = make_noise(rng, shape, 5) * (1, 0.5, 0.01, 3, 9)
     factors, metric = make_metric(rng, 5)
-    actual = weights.damp_noisy_channels(to_planes(values), metric, n_luminance_channels)
+    actual = weights.damp_noisy_channels(
+        weights.sum_steps(to_planes(values), 5), metric, n_luminance_channels
+    )
 
     rows = values.reshape(-1, shape[2], 5)
     steps = np.diff(rows[:: len(rows) // weights.NOISE_ROWS + 1], axis=1).reshape(-1, 5)

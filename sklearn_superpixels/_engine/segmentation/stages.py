@@ -140,18 +140,19 @@ def measure_pixels(
     blocks: Planes,
     top: int,
     state: SegmentationState,
+    steps: FloatArray,
     grid_side: int,
     plan: SegmentationPlan,
 ) -> StripRegions:
     """Refine the regions in a strip at row `top`, split off outliers, and measure the components.
 
-    A positive `grid_side` also splits the regions along a grid.
+    `steps` is that of the whole image. A positive `grid_side` also splits them along a grid.
     """
     grid, spacing = plan.grid, plan.grid.pixel_spacing
     sweeps = _Sweeps(plan.n_sweeps, BLOCK_SMOOTHNESS * plan.smoothness, False)
     block_top = top // grid.block_shape[1]
     block_labels = _refine_strip(blocks, block_top, grid.block_spacing, state, sweeps, grid)
-    metric = damp_noisy_channels(planes, state.metric, plan.n_luminance_channels)
+    metric = damp_noisy_channels(steps, state.metric, plan.n_luminance_channels)
     state = SegmentationState(block_labels, grid.block_shape, state.means, metric)
     sweeps = _Sweeps(plan.n_sweeps, plan.smoothness, plan.n_sweeps > 0 and plan.ward)
     padded_labels = _refine_strip(planes, 0, spacing, state, sweeps, grid)

@@ -38,6 +38,7 @@ from .stages import (
     measure_blocks,
     measure_pixels,
 )
+from .weights import sum_steps
 
 type Rows = tuple[int, int]
 
@@ -68,6 +69,7 @@ class StripRunner:
         self._block_rows = [(top // side, -(-bottom // side)) for top, bottom in self.rows]
         self._offsets = np.zeros(1, np.int32)  # Of each strip's components, then their total.
         self._planes: dict[int, Planes] = {}
+        self._steps = np.zeros((len(rows), 3, plan.n_sharp_channels))  # `sum_steps` of each strip.
 
     def segment(
         self, seeds: FloatArray | None, out: LabelArray
@@ -106,14 +108,17 @@ class StripRunner:
             self._plan.grid.block_shape,
         )
         if side == 1:
-            return self._source.load_rows(
+            planes = self._source.load_rows(
                 (0, height), len(self._source.features.names), derive=False
             )
+            self._steps[0] = sum_steps(planes, self._plan.n_sharp_channels)
+            return planes
         n_channels = count_block_channels(self._plan)
         blocks = allocate_downsampled(depth, height, width, n_channels, thickness > 1)
 
         def downsample_strip(index: int) -> None:
             planes = self.load_planes(index)
+            self._steps[index] = sum_steps(planes, self._plan.n_sharp_channels)
             downsample_rows(*self._block_rows[index], planes, self.rows[index][0], blocks)
 
         run_in_threads(downsample_strip, range(len(self.rows)))
@@ -139,12 +144,13 @@ class StripRunner:
         self, blocks: Planes, state: SegmentationState, grid_side: int, out: LabelArray
     ) -> tuple[RegionAdjacencyGraph, LabelArray]:
         """Write the components of the pixels to `out`; return the result of `_measure`."""
+        steps = self._steps.sum(axis=0)
 
         def measure_strip(index: int) -> StripRegions:
             (top, bottom), plan = self.rows[index], self._plan
             strip_blocks = slice_rows(blocks, *self._block_rows[index])
             planes = self.load_planes(index) if plan.grid.block_shape[1] > 1 else strip_blocks
-            strip = measure_pixels(planes, strip_blocks, top, state, grid_side, plan)
+            strip = measure_pixels(planes, strip_blocks, top, state, steps, grid_side, plan)
             out[:, top:bottom] = strip.components[:, 1:-1, LANES : LANES + out.shape[2]]
             return strip
 

@@ -139,32 +139,39 @@ def update_metric(
 
 
 @kernel
-def damp_noisy_channels(planes: Planes, metric: Metric, n_luminance_channels: int) -> Metric:
-    """Return `metric` in units of the pixel noise, and lower on channels noisier than luminance.
-
-    Pooling hides noise from the weights. It is estimated from steps along some rows of `planes`.
-    """
+def sum_steps(planes: Planes, n_channels: int) -> FloatArray:
+    """Sum the steps along some rows: per channel their count, magnitudes and squares, (3, n)."""
     disable_unrolling()
-    depth, height, n_channels, pitch = planes.shape
-    n_channels, n_rows = min(n_channels, len(metric) - FIRST_CHANNEL), depth * height
-    damped, reference, unit = np.empty(len(metric), np.float32), 0.0, 0.0
-    for i in range(len(metric)):
-        damped[i] = metric[i]
+    (depth, height, _, pitch), out = planes.shape, np.empty((3, n_channels))
     for c in range(n_channels):
-        sums = squares = counts = splat(0.0)
-        for row in range(0, n_rows, n_rows // NOISE_ROWS + 1):
+        counts = sums = squares = splat(0.0)
+        for row in range(0, depth * height, depth * height // NOISE_ROWS + 1):
             for x in range(0, pitch - LANES, LANES):
                 step = load(planes, (row // height, row % height, c, x))
                 step -= load(planes, (row // height, row % height, c, x + 1))
+                counts += where(is_number(step), 1.0, 0.0)
                 sums += maximum(maximum(step, 0.0 - step), 0.0)
                 squares += maximum(step * step, 0.0)
-                counts += where(is_number(step), 1.0, 0.0)
-        factor, count = metric[FIRST_CHANNEL + c], reduce_sum(counts) + 0.5
-        noise = 1 + n_channels * factor * reduce_sum(squares) / (2 * count)
+        out[0, c], out[1, c], out[2, c] = reduce_sum(counts), reduce_sum(sums), reduce_sum(squares)
+    return out
+
+
+@kernel
+def damp_noisy_channels(steps: FloatArray, metric: Metric, n_luminance_channels: int) -> Metric:
+    """Return `metric` in units of the pixel noise, and lower on channels noisier than luminance.
+
+    Pooling hides noise from the weights. It is estimated from the `steps` of `sum_steps`.
+    """
+    disable_unrolling()
+    damped, reference, unit = np.empty(len(metric), np.float32), 0.0, 0.0
+    for i in range(len(metric)):
+        damped[i] = metric[i]
+    for c in range(steps.shape[1]):
+        factor, count = metric[FIRST_CHANNEL + c], steps[0, c] + 0.5
+        noise = 1 + steps.shape[1] * factor * steps[2, c] / (2 * count)
         if c < n_luminance_channels:
             reference += noise / n_luminance_channels
-            mean_step = reduce_sum(sums) / count  # Edges raise it less than they do the squares.
-            unit += factor * mean_step * mean_step
+            unit += factor * steps[1, c] * steps[1, c] / (count * count)  # Robust to edges.
         elif noise > reference:
             damped[FIRST_CHANNEL + c] *= reference / noise
     for i in range(len(metric)):

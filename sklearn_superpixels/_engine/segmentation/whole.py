@@ -25,6 +25,7 @@ from .stages import (
     measure_blocks,
     measure_pixels,
 )
+from .weights import sum_steps
 
 
 @stage
@@ -56,9 +57,9 @@ def _segment_planes(
         strip, target = measure_blocks(blocks, 0, state, plan), make_merge_target(plan, False)
         means = compute_means(_merge_strip(strip, state.metric, target, 1, strip.components))
         state = SegmentationState(strip.components, (1, 1), means, state.metric)
-    grid_side = 0
+    grid_side, steps = 0, sum_steps(planes, plan.n_sharp_channels)
     while True:
-        strip = measure_pixels(planes, blocks, 0, state, grid_side, plan)
+        strip = measure_pixels(planes, blocks, 0, state, steps, grid_side, plan)
         grid_side = choose_grid_side(strip.graph.sums, grid_side, plan)
         if grid_side == 0:
             break
