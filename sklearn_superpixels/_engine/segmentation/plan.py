@@ -69,7 +69,7 @@ class SegmentationPlan(NamedTuple):
 
 
 _COPIED_FIELDS: tuple[str, ...] = SegmentationPlan._fields[
-    SegmentationPlan._fields.index("smoothness") :
+    SegmentationPlan._fields.index("n_sweeps") :
 ]
 
 
@@ -203,6 +203,8 @@ def make_plan(
         seeds=np.empty((0, 3)) if seeds is None else _downsample_seeds(seeds, shape, grid),
         min_area=settings.bounds.min_area,
         structure=settings.structure * (1 - regularity),
+        # Many channels average their noise, so outlines need less smoothing.
+        smoothness=settings.smoothness * min(1.0, (3 / n_sharp_channels) ** 0.25),
         **{name: getattr(settings, name) for name in _COPIED_FIELDS},
     )
 
