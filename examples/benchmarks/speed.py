@@ -247,6 +247,21 @@ def report_interfaces(directory):
         print_row(
             f"Lab, contour and texture as steps, {name}", "`cas`", f"{pipeline / function:.2f}x"
         )
+    for name, n_segments in (("481x321", 400), ("2.5 MP", 400), ("2.5 MP", 6400)):
+        images = (
+            [load_mosaic(directory, name)] if name in MOSAIC_SIDES else load_photos(directory)[::4]
+        )
+        plain, mean_size = (
+            partial(segment_each, cas, images, n_segments),
+            images[0].size / 3 / n_segments,
+        )
+        bounded = partial(plain, min_size=mean_size / 2, max_size=2 * mean_size)
+        ratio = np.divide(*time_alternately(bounded, plain, repeats=9))
+        print_row(
+            f"Sizes from half to twice the mean, {name}, {n_segments:,} segments",
+            "`cas`",
+            f"{ratio:.2f}x",
+        )
 
 
 PARTS = {

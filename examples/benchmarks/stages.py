@@ -43,9 +43,10 @@ def instrument_kernels():
         if module_name.startswith("sklearn_superpixels._engine"):
             for name, value in list(vars(module).items()):
                 if isinstance(value, Dispatcher):
-                    key = value.py_func.__module__.rpartition(".")[2]
-                    is_driver = value.py_func.__name__ in DRIVERS
-                    timed = value.py_func if is_driver else partial(run_timed, key, value)
+                    function = getattr(value, "callee", value).py_func
+                    key = function.__module__.rpartition(".")[2]
+                    is_driver = function.__name__ in DRIVERS
+                    timed = function if is_driver else partial(run_timed, key, value)
                     setattr(module, name, timed)
 
 
