@@ -3,6 +3,7 @@
 lazy from . import datasets, export, graph, metrics, plotting, tiling
 lazy from ._classification.classifier import SuperpixelClassifier
 lazy from ._classification.propagation import SuperpixelPropagation
+lazy from ._classification.training_table import make_training_table
 lazy from ._core.containers import FeatureImage
 lazy from ._core.segmentation import Segmentation
 lazy from ._feature_extraction.bag import BagOfSuperpixels
@@ -54,6 +55,7 @@ __all__ = [
     "export",
     "graph",
     "make_learned_segmenter",
+    "make_training_table",
     "metrics",
     "plotting",
     "tiling",

@@ -7,33 +7,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Bunch, get_tags
 
 from .._core.containers import set_public_module
 from .._core.regions import make_transition_matrix
 from .._feature_extraction.base import Batch, compute_column_means
-from .._utils.arrays import ClassArray, FloatArray, IndexArray, ObjectArray
+from .._utils.arrays import ClassArray, FloatArray, ObjectArray
 from .._utils.validation import InvalidParameter, check_real
 from .base import MaskEstimator, TrainingData
 from .contrast import EDGE_SENSITIVITY, ImageGraph, compute_similarities
-from .targets import ClassOverlaps, compute_class_fractions
+from .targets import compute_class_fractions, select_training_rows
 from .weighting import fit_weighted_clone
 
 SMOOTHING_ITERATIONS = 20
-
-
-def _select_training_entries(overlaps: ClassOverlaps) -> IndexArray:
-    """Select the majority class of each row, and the largest overlap of any class without one."""
-    rows, classes, order = (
-        overlaps.rows,
-        overlaps.classes,
-        np.argsort(-overlaps.weights, stable=True),
-    )
-    selected = order[np.unique(rows[order], return_index=True)[1]]
-    largest = order[np.unique(classes[order], return_index=True)[1]]
-    return np.union1d(selected, largest[~np.isin(classes[largest], classes[selected])])
 
 
 def _get_float_values(table: Any) -> FloatArray | None:
@@ -57,7 +43,8 @@ class SuperpixelClassifier(MetaEstimatorMixin, MaskEstimator):
     """Learn from masks or scribbles, and predict a mask, by classifying superpixels.
 
     Each superpixel that has labeled pixels is one training row, of their majority class. Rows
-    are weighted by that area in every classifier in `estimator` that takes `sample_weight`.
+    are weighted by that area in every classifier in `estimator` that takes `sample_weight`. A
+    search or calibrator in it whose `cv` splits by group gets each row's image as `groups`.
 
     Parameters
     ----------
@@ -128,15 +115,18 @@ class SuperpixelClassifier(MetaEstimatorMixin, MaskEstimator):
         if version == 1 and "estimator_" in state:  # Version 1 smoothed by border length alone.
             state.update(fill_values_=None, uses_contrast_=False)
 
+    def _fit_training_table(self, data: TrainingData) -> tuple[Any, Bunch]:
+        """Fit `features_`, and return the table of all superpixels and the labeled rows."""
+        table = self._fit_table(data.batch, "single" if data.overlaps.image_count == 1 else "auto")
+        return table, select_training_rows(table, data.overlaps, data.batch.segmentations)
+
     def _fit_estimator(self, data: TrainingData) -> Any:
         """Fit, and return the table of all superpixels."""
         if not hasattr(self.estimator, "fit"):
             raise InvalidParameter(f"estimator must be a classifier; got {self.estimator!r}.")
         check_real(self.smoothing, "smoothing", 0, 1)
-        table = self._fit_table(data.batch, "single" if data.overlaps.image_count == 1 else "auto")
-        entries = _select_training_entries(data.overlaps)
-        rows, classes = data.overlaps.rows[entries], data.overlaps.classes[entries]
-        training_table = table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+        table, training = self._fit_training_table(data)
+        training_table, classes = training.data, training.target
         values = _get_float_values(training_table)
         allows_nan = isinstance(self.estimator, BaseEstimator) and (
             get_tags(self.estimator).input_tags.allow_nan
@@ -146,7 +136,8 @@ class SuperpixelClassifier(MetaEstimatorMixin, MaskEstimator):
             self.estimator,
             _fill_missing(self, training_table),
             classes,
-            data.overlaps.weights[entries],
+            training.sample_weight,
+            training.groups,
         )
         # A FrozenEstimator keeps the classes that it was fitted on.
         is_frozen = isinstance(self.estimator, FrozenEstimator)
@@ -218,27 +209,12 @@ class SuperpixelClassifier(MetaEstimatorMixin, MaskEstimator):
         """
         return self._fit_predict(self._read_training_data(X, y, sample_weight))
 
-    @available_if(
-        lambda self: hasattr(getattr(self, "estimator_", self.estimator), "predict_proba")
-    )
-    def predict_proba(self, X: Any) -> ObjectArray:
-        """Predict each pixel's class probabilities.
-
-        Parameters
-        ----------
-        X : sequence of Segmentation, or of pairs (image, labels)
-            The images and their superpixels.
-
-        Returns
-        -------
-        ndarray of shape (n_images,), dtype object
-            Each entry is a float32 array of shape ``(*image_shape, n_classes)``; NaN on no-data.
-        """
-        check_is_fitted(self, "classes_")
-        batch = self._read_batch(X)
+    def _predict_scores(self, batch: Batch) -> FloatArray:
         scores = _compute_scores(self, self._compute_table(batch))
-        graphs = self._measure_smoothing_graphs(batch)
-        return self._paint_scores(_smooth_scores(self, scores, graphs), batch)
+        return _smooth_scores(self, scores, self._measure_smoothing_graphs(batch))
+
+    def _has_probabilities(self) -> bool:
+        return hasattr(getattr(self, "estimator_", self.estimator), "predict_proba")
 
 
 def _fill_missing(classifier: SuperpixelClassifier, table: Any) -> Any:

@@ -1,11 +1,13 @@
 """Similarity of adjacent superpixels, which weights the edges of the region graph."""
 
+import weakref
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
+from .._core.hashing import Hasher
 from .._core.segmentation import Segmentation, make_region_map
 from .._core.sources import get_extra_channels, get_source, read_source_pixels, restrict_to_labels
 from .._feature_extraction.bands import measure_means
@@ -26,11 +28,34 @@ class ImageGraph(NamedTuple):
     means: FloatArray  # (n_regions, n_channels): the band means, in any units.
 
 
-def measure_graph(segmentation: Segmentation, fallback: FloatArray | None) -> ImageGraph:
-    """Measure one image. Labels without an image use the rows `fallback` in place of means."""
+# By the id of a live Segmentation: its digest, and its graph.
+_precomputed_graphs: dict[int, tuple[str, ImageGraph]] = {}
+
+
+def get_precomputed_graph(segmentation: Segmentation, table: FloatArray) -> ImageGraph:
+    """Return the graph beside a precomputed `table`, measured once while the segmentation lives.
+
+    Labels without an image use the rows of `table` in place of means.
+    """
+    key, digest = id(segmentation), Hasher(reads_files=True).compute_digest(segmentation)
+    has_image = get_source(segmentation).image is not None
+    if key not in _precomputed_graphs:
+        weakref.finalize(segmentation, _precomputed_graphs.pop, key, None)
+    if _precomputed_graphs.get(key, ("",))[0] != digest:
+        _precomputed_graphs[key] = (
+            digest,
+            (
+                measure_graph(segmentation)
+                if has_image
+                else ImageGraph(make_region_map(segmentation).adjacency, np.empty(0))
+            ),
+        )
+    graph = _precomputed_graphs[key][1]
+    return graph if has_image else graph._replace(means=table)
+
+
+def measure_graph(segmentation: Segmentation) -> ImageGraph:
     regions = make_region_map(segmentation)
-    if fallback is not None and get_source(segmentation).image is None:
-        return ImageGraph(regions.adjacency, fallback)
     pixels = restrict_to_labels(segmentation, read_source_pixels(segmentation))
     means = measure_means(regions, pixels, get_extra_channels(segmentation))
     return ImageGraph(regions.adjacency, means)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from .._core.containers import set_public_module
 from .._feature_extraction.base import Batch, as_dense
@@ -202,20 +201,3 @@ class SuperpixelPropagation(MaskEstimator):
             rest of its superpixel; one with several classes is split among them.
         """
         return self._fit_predict(self._read_training_data(X, y))
-
-    def predict_proba(self, X: Any) -> ObjectArray:
-        """Predict each pixel's class probabilities.
-
-        Parameters
-        ----------
-        X : sequence of Segmentation, or of pairs (image, labels)
-            The images and their superpixels.
-
-        Returns
-        -------
-        ndarray of shape (n_images,), dtype object
-            Each entry is a float32 array of shape ``(*image_shape, n_classes)``; NaN on no-data.
-        """
-        check_is_fitted(self, "classes_")
-        batch = self._read_batch(X)
-        return self._paint_scores(self._predict_scores(batch), batch)

@@ -5,9 +5,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import Bunch
 
+from .._core.result_cache import ResultCache
 from .._core.segmentation import Segmentation
-from .._core.targets import check_signed_binary, count_overlaps
+from .._core.targets import check_signed_binary, list_overlaps
+from .._feature_extraction.output import make_row_index
 from .._io.masks import as_ground_truth
 from .._utils.arrays import ClassArray, FloatArray, IndexArray
 from .._utils.parallel import map_images
@@ -27,17 +30,19 @@ class ClassOverlaps(NamedTuple):
 
 
 def _count_image_overlaps(
-    ignore_label: Any, segmentation: Segmentation, target: Any
+    cache: ResultCache, ignore_label: Any, segmentation: Segmentation, target: Any
 ) -> ClassOverlaps | None:
     if target is None:
         return None
-    truth = as_ground_truth(target, segmentation)
-    counts, classes = count_overlaps(
-        segmentation.labels, truth, ignore_label, segmentation.n_segments
-    )
-    entries = counts.tocoo()
-    has_ignore_label = bool(np.any(np.asarray(truth) == ignore_label))
-    return ClassOverlaps(entries.row, classes[entries.col], entries.data, has_ignore_label)
+    labels, truth = segmentation.labels, as_ground_truth(target, segmentation)
+
+    def compute_overlaps() -> tuple[IndexArray, ClassArray, bool]:
+        overlaps, classes = list_overlaps(labels, truth, ignore_label, segmentation.n_segments)
+        return overlaps, classes, bool(np.any(np.asarray(truth) == ignore_label))
+
+    overlaps, classes, has_ignore_label = cache.get_result(compute_overlaps, labels, truth)
+    rows, columns, areas = overlaps.T
+    return ClassOverlaps(rows, classes[columns], areas, has_ignore_label)
 
 
 def count_class_overlaps(
@@ -45,10 +50,13 @@ def count_class_overlaps(
     targets: Sequence[Any],
     image_weights: FloatArray,
     ignore_label: Any,
+    memory: Any,
     n_jobs: int | None,
 ) -> ClassOverlaps:
     """Count the labeled pixels of each superpixel by class. A target of None labels nothing."""
-    count = partial(_count_image_overlaps, ignore_label)
+    count = partial(
+        _count_image_overlaps, ResultCache(memory, "overlaps", ignore_label), ignore_label
+    )
     results = map_images(count, segmentations, targets, n_jobs=n_jobs)
     offsets = np.cumsum([0, *(segmentation.n_segments for segmentation in segmentations[:-1])])
     parts = [
@@ -102,3 +110,23 @@ def compute_class_fractions(
     counts = np.zeros((len(rows), len(classes)))
     counts[indices, np.searchsorted(classes, overlaps.classes)] = overlaps.weights
     return rows, counts / counts.sum(axis=1, keepdims=True)
+
+
+def select_training_rows(
+    table: Any, overlaps: ClassOverlaps, segmentations: Sequence[Segmentation]
+) -> Bunch:
+    """Select the majority class of each row, and the largest overlap of any class without one."""
+    order = np.argsort(-overlaps.weights, stable=True)
+    rows, classes = overlaps.rows, overlaps.classes
+    selected = order[np.unique(rows[order], return_index=True)[1]]
+    largest = order[np.unique(classes[order], return_index=True)[1]]
+    entries = np.union1d(selected, largest[~np.isin(classes[largest], classes[selected])])
+    rows, weights = rows[entries], overlaps.weights[entries]
+    groups, labels = make_row_index([each.n_segments for each in segmentations])[rows].T
+    return Bunch(
+        data=table.iloc[rows] if hasattr(table, "iloc") else table[rows],
+        target=classes[entries],
+        sample_weight=weights / weights.mean(),
+        groups=groups,
+        labels=labels,
+    )

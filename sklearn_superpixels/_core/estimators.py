@@ -1,6 +1,6 @@
 """Base classes of the estimators, and per-image scoring."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from .._utils.arrays import FloatArray
 from .._utils.validation import InvalidParameter, check_numbers
-from . import caching  # noqa: F401  # Importing it wraps joblib.
+from . import pipeline_memory  # noqa: F401  # Importing it wraps joblib.
 from .persistence import VersionedState
 
 
@@ -66,6 +66,27 @@ def unwrap_frozen(estimator: Any) -> Any:
     while isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator
     return estimator
+
+
+def get_final_step(estimator: Any) -> Any:
+    """Return the estimator that predicts, inside any Pipelines, searches and frozen wrappers."""
+    estimator = unwrap_frozen(estimator)
+    if hasattr(estimator, "steps"):
+        return get_final_step(estimator[-1])
+    if hasattr(estimator, "best_estimator_"):
+        return get_final_step(estimator.best_estimator_)
+    is_search = hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+    return get_final_step(estimator.estimator) if is_search else estimator
+
+
+def generate_estimators(value: Any) -> Iterator[Any]:
+    """Yield the estimators in `value` and in their parameters, a search's candidates included."""
+    if isinstance(value, BaseEstimator) and not isinstance(value, FrozenEstimator):
+        yield value
+        value = value.get_params(deep=False)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from generate_estimators(item)
 
 
 def check_sample_weight(sample_weight: Any, n_images: int) -> FloatArray:

@@ -19,7 +19,7 @@ from .._utils.parallel import map_with_positions
 from .._utils.validation import InvalidParameter
 from .batch import as_batch, as_targets
 from .containers import ImageContainer
-from .estimators import unwrap_frozen
+from .estimators import get_final_step
 from .targets import (
     check_ignore_label,
     check_signed_binary,
@@ -36,17 +36,6 @@ def check_classes(truths: Sequence[ClassArray], ignore_label: Any) -> None:
             return
         classes.update(np.unique(np.ma.compressed(truth)).tolist())
     check_signed_binary({value for value in classes if value == value}, ignore_label)
-
-
-def _get_final_step(estimator: Any) -> Any:
-    estimator = unwrap_frozen(estimator)
-    if hasattr(estimator, "steps"):
-        return _get_final_step(estimator[-1])
-    return (
-        _get_final_step(estimator.best_estimator_)
-        if hasattr(estimator, "best_estimator_")
-        else estimator
-    )
 
 
 def _read_truth(target: Any, image: Any, shape: tuple[int, ...]) -> ClassArray:
@@ -86,7 +75,7 @@ class PixelScorer:
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         images = as_batch(X)
         targets = as_targets(y, len(images))
-        final_step, is_hard = _get_final_step(estimator), self.response_method == "predict"
+        final_step, is_hard = get_final_step(estimator), self.response_method == "predict"
         no_data_label = getattr(final_step, "ignore_label", -1)
         ignore_label = no_data_label if is_auto(self.ignore_label) else self.ignore_label
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._io.files import compute_file_digest
 from .._io.metadata import Pixels
+from .._utils.arrays import ImageArray
 from .containers import FeatureImage, ImageContainer, compute_coverage
 from .pixels import as_pixels, select_pixels
 from .segmentation import Segmentation
@@ -43,14 +44,21 @@ def read_source_pixels(container: ImageContainer) -> Pixels:
     return pixels
 
 
+def _shows_range(sample: ImageArray) -> bool:
+    """Return False if rare values may set the value range. That of uint8 is not measured."""
+    if sample.dtype == np.uint8:
+        return True
+    low, high = np.quantile(sample.astype(float), [0.05, 0.95], axis=0)
+    return bool((low < high).all())
+
+
 def sample_source_pixels(container: ImageContainer) -> Pixels:
     """Return pixels with the value range of the source, without decoding a file if possible."""
     source = get_source(container)
     sample = source.sample
-    if sample is not None and len(sample) and compute_file_digest(source.image) == source.digest:
-        low, high = np.quantile(sample.astype(float), [0.05, 0.95], axis=0)
-        if (low < high).all():  # Otherwise, rare values set the range.
-            return Pixels(sample[None, None], None, (1, len(sample)))
+    is_usable = sample is not None and len(sample) and _shows_range(sample)
+    if sample is not None and is_usable and compute_file_digest(source.image) == source.digest:
+        return Pixels(sample[None, None], None, (1, len(sample)))
     return read_source_pixels(container)
 
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._io.masks import relabel_sequential
 from .._utils.arrays import ClassArray, IndexArray, MaskArray
 from .._utils.validation import InvalidParameter
+lazy from .._engine import as_read_only, sum_overlaps
 
 
 def check_ignore_label(ignore_label: Any, dtype: np.dtype[Any]) -> None:
@@ -40,6 +42,35 @@ def find_labeled_pixels(truth: ClassArray, ignore_label: Any) -> MaskArray:
     return np.asarray(labeled & ~np.ma.getmaskarray(truth) if np.ma.is_masked(truth) else labeled)
 
 
+def list_overlaps(
+    labels: IndexArray, truth: ClassArray, ignore_label: Any, n_segments: int
+) -> tuple[IndexArray, ClassArray]:
+    """Return the sorted rows (label, index into the classes, pixel count), and the classes."""
+    values, labeled = np.asarray(truth).ravel(), find_labeled_pixels(truth, ignore_label).ravel()
+    is_bound = np.ones(len(values) + 1, bool)
+    np.bitwise_and(values[1:] != values[:-1], labeled[1:], out=is_bound[1:-1])
+    is_bound[1:-1] |= labeled[1:] != labeled[:-1]
+    bounds = np.flatnonzero(is_bound)
+    runs = np.flatnonzero(labeled[bounds[:-1]])
+    runs = runs[values[bounds[runs]].argsort(stable=True)]
+    starts, stops = bounds[runs], bounds[runs + 1]
+    is_first = np.ones(len(runs), bool)
+    is_first[1:] = values[starts[1:]] != values[starts[:-1]]
+    classes, runs = values[starts[is_first]], np.array([starts, stops, is_first.cumsum() - 1]).T
+    overlaps = np.empty((min(n_segments * len(classes), (stops - starts).sum()), 3), np.int64)
+    flat_labels = as_read_only(labels, np.dtype(np.int32)).ravel()
+    count = sum_overlaps(flat_labels, runs.copy(), np.full(n_segments, -1), overlaps)
+    if count < 0:
+        raise ValueError(
+            f"labels must be below n_segments={n_segments}; call Segmentation.from_labels on "
+            "edited labels."
+        )
+    overlaps = overlaps[overlaps[:count, 0].argsort(stable=True)]
+    if not (is_used := np.bincount(overlaps[:, 1], minlength=len(classes)) > 0).all():
+        overlaps[:, 1], classes = (is_used.cumsum() - 1)[overlaps[:, 1]], classes[is_used]
+    return overlaps, classes
+
+
 def count_overlaps(
     labels: IndexArray, truth: ClassArray, ignore_label: Any, n_segments: int | None = None
 ) -> tuple[sparse.csr_array, ClassArray]:
@@ -47,20 +78,12 @@ def count_overlaps(
 
     Row i is label i if `n_segments` is given; if not, labels may be any integers.
     """
-    segments, classes = labels.ravel(), np.asarray(truth).ravel()
-    labeled = find_labeled_pixels(truth, ignore_label).ravel()
-    changes = (segments[1:] != segments[:-1]) | (classes[1:] != classes[:-1])
-    changes |= labeled[1:] != labeled[:-1]
-    starts = np.concatenate([[0], np.flatnonzero(changes) + 1])
-    lengths = np.diff(starts, append=len(segments))
-    counted = labeled[starts] & (segments[starts] >= 0)
-    starts, lengths = starts[counted], lengths[counted]
-
-    rows = segments[starts]
+    count = int(labels.max()) + 1 if n_segments is None else n_segments
+    if n_segments is None and not (0 <= count <= labels.size and labels.dtype == np.int32):
+        labels, count = relabel_sequential(labels, labels >= 0)
+    overlaps, classes = list_overlaps(labels, truth, ignore_label, count)
+    rows, columns, areas = overlaps.T.copy()
     if n_segments is None:
         ids, rows = np.unique(rows, return_inverse=True)
-        n_segments = len(ids)
-    unique_classes, columns = np.unique(classes[starts], return_inverse=True)
-    return sparse.csr_array(
-        (lengths, (rows, columns)), shape=(n_segments, len(unique_classes))
-    ), unique_classes
+        count = len(ids)
+    return sparse.csr_array((areas, (rows, columns)), shape=(count, len(classes))), classes

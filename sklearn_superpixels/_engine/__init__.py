@@ -38,6 +38,7 @@ lazy from .regions.islands import compute_component_sizes, label_mask
 lazy from .regions.merge import compute_label_mapping
 lazy from .regions.motion import estimate_motion, translate
 lazy from .regions.network import HIDDEN_UNITS, run_network
+lazy from .regions.overlaps import sum_overlaps
 lazy from .regions.pairs import make_pair_rows
 lazy from .regions.run_length import (
     ChannelStatistics,
@@ -107,5 +108,6 @@ __all__ = [
     "run_network",
     "sample_pixels",
     "segment_images",
+    "sum_overlaps",
     "translate",
 ]

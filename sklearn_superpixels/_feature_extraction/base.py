@@ -1,6 +1,7 @@
 """Base class of the estimators that compute a feature table internally."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._core.batch import as_batch
 from .._core.estimators import BatchEstimator
 from .._core.segmentation import Segmentation, as_segmentation, as_segmentations
 from .._io.axes import is_auto
-from .._utils.arrays import FloatArray
+from .._utils.arrays import FloatArray, ObjectArray
 from .._utils.parallel import map_with_positions
 from .._utils.validation import InvalidParameter
 from .region import SuperpixelFeatures
@@ -42,9 +43,20 @@ def as_dense(table: Any) -> FloatArray:
 
 def compute_column_means(table: FloatArray) -> FloatArray:
     """Return the mean of each column without its NaN entries, or 0 if it has no others."""
+    if len(table) and not np.isnan(means := table.mean(axis=0, dtype=np.float64)).any():
+        return np.asarray(means)
     is_present = ~np.isnan(table)
     sums = table.sum(axis=0, where=is_present, dtype=np.float64)
     return np.asarray(sums / np.maximum(is_present.sum(axis=0), 1))
+
+
+def get_column_names(features: Any, columns: Any, count: int) -> ObjectArray:
+    """Return the `columns` of a data frame, the names from `features`, or else "x0", "x1", ..."""
+    if columns is not None and len(columns):
+        return np.array(list(map(str, columns)), object)
+    with suppress(AttributeError):  # It, or a step in it, has no names.
+        return np.array(features.get_feature_names_out(), object)
+    return np.array([f"x{index}" for index in range(count)], object)
 
 
 def _check_precomputed(item: Any) -> tuple[Segmentation, Any]:
@@ -118,6 +130,13 @@ class TableEstimator(BatchEstimator):
         return self
 
     def _read_batch(self, X: Any) -> Batch:
+        if len(getattr(X, "shape", ())) == 2 and not isinstance(X, Segmentation):
+            name = type(self).__name__
+            raise ValueError(
+                f"{name} takes a batch of segmentations, but X is one table or array of shape "
+                f"{X.shape}. SuperpixelFeatures is no Pipeline step before it: pass it as "
+                f"{name}(..., features=SuperpixelFeatures())."
+            )
         if not (isinstance(self.features, str) and self.features == "precomputed"):
             return Batch(as_segmentations(X))
         pairs = map_with_positions(_check_precomputed, 0, as_batch(X))

@@ -13,10 +13,17 @@ from .._core.containers import set_public_module
 from .._core.segmentation import Segmentation, make_region_map
 from .._core.sources import get_source, read_source_pixels, restrict_to_labels
 from .._engine import FeaturePlanes, RunLengthLabels
-from .._utils.arrays import FloatArray, IndexArray
+from .._utils.arrays import FloatArray, IndexArray, ObjectArray
 from .._utils.parallel import map_images
 from .._utils.validation import check_int
-from .base import Batch, TableEstimator, as_dense, compute_column_means, split_rows
+from .base import (
+    Batch,
+    TableEstimator,
+    as_dense,
+    compute_column_means,
+    get_column_names,
+    split_rows,
+)
 from .value_range import compute_nominal_range
 
 
@@ -151,6 +158,7 @@ class SuperpixelGraph(TransformerMixin, TableEstimator, auto_wrap_output_keys=No
         if self.n_neighbors is not None:
             check_int(self.n_neighbors, "n_neighbors", 1)
         table = as_dense(self._fit_table(batch))
+        self._table_columns = [*getattr(batch.table, "columns", ())]
         self.fill_values_ = compute_column_means(table)
         return table
 
@@ -203,3 +211,19 @@ class SuperpixelGraph(TransformerMixin, TableEstimator, auto_wrap_output_keys=No
         """
         batch = self._read_batch(X)
         return self._make_graphs(self._fit_features(batch), batch)
+
+    def get_feature_names_out(self, input_features: Any = None) -> ObjectArray:
+        """Return the names of the columns of each graph's ``x``.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        check_is_fitted(self, "fill_values_")
+        names = getattr(self, "_table_columns", None)
+        return get_column_names(self.features_, names, len(self.fill_values_))

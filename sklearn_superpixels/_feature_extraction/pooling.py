@@ -15,14 +15,16 @@ from .._core.calibration import (
     check_calibration,
     fit_calibration,
 )
-from .._core.containers import set_public_module
+from .._core.callers import check_next_step
+from .._core.containers import ImageContainer, set_public_module
 from .._core.estimators import BatchEstimator
 from .._core.feature_maps import read_feature_map
 from .._core.pooling import STATISTICS, pool_feature_map
+from .._core.result_cache import FileDigests, FunctionIdentity, ResultCache, are_files_unchanged
 from .._core.segmentation import Segmentation, as_segmentations
 from .._core.sources import get_source, read_source_pixels
 from .._io.axes import ChannelAxis
-from .._utils.arrays import FloatArray, ObjectArray
+from .._utils.arrays import FloatArray, ImageArray, ObjectArray
 from .._utils.parallel import map_images, map_with_positions
 from .._utils.validation import InvalidParameter, check_choice
 from .function import make_function_input
@@ -47,6 +49,8 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
         The channel axis of the result of `func`, as for `Segmentation.pool_features`.
     kw_args : dict, optional
         Keyword arguments for `func`.
+    memory : str, path or joblib.Memory, optional
+        A directory in which to :doc:`cache </search>` each image's result.
     n_jobs : int, optional
         The number of images to process in parallel, through joblib. `func` must allow that.
     verbose : bool, default=False
@@ -82,6 +86,7 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
         statistic: str | Sequence[str] = "mean",
         channel_axis: ChannelAxis = "auto",
         kw_args: Mapping[str, Any] | None = None,
+        memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -89,6 +94,7 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
         self.statistic = statistic
         self.channel_axis = channel_axis
         self.kw_args = kw_args
+        self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -107,7 +113,7 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
         statistics = dict.fromkeys(self.statistic) if is_sequence else [self.statistic]
         return [check_choice(statistic, "statistic", STATISTICS) for statistic in statistics]
 
-    def _compute_rows(self, segmentation: Segmentation) -> FloatArray:
+    def _compute_feature_map(self, segmentation: Segmentation) -> ImageArray:
         image = make_function_input(
             get_source(segmentation).image, read_source_pixels(segmentation)
         )
@@ -120,18 +126,41 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
                     f"{segmentation.shape}. Return the spatial axes and then a channel axis."
                 )
             values = values[..., None]
-        labels, count = segmentation.labels, segmentation.n_segments
-        return np.hstack(
-            [pool_feature_map(labels, count, values, name) for name in self._check_statistics()]
-        )
+        return values
 
     def _compute_tables(self, segmentations: list[Segmentation]) -> list[FloatArray]:
         if not callable(self.func):
             raise InvalidParameter(f"func must be a function of an image; got {self.func!r}.")
-        self._check_statistics()
-        return map_images(
-            self._compute_rows, segmentations, n_jobs=self.n_jobs, verbose=self.verbose
-        )
+        statistics = self._check_statistics()
+        function = FunctionIdentity(self.memory, (self.func, self.kw_args))
+        maps = ResultCache(self.memory, "feature_maps", function.digest, self.channel_axis)
+        tables = ResultCache(self.memory, "pooled", function.digest, self.channel_axis, statistics)
+
+        def compute_rows(segmentation: Segmentation) -> tuple[FloatArray, FileDigests]:
+            source = get_source(segmentation)  # Other segments of the image have the same map.
+            values, files = maps.get_result(
+                partial(function.call, partial(self._compute_feature_map, segmentation)),
+                [
+                    getattr(source, name)
+                    for name in ImageContainer.__dataclass_fields__
+                    if name != "sample"
+                ],
+                segmentation.shape,
+                is_valid=are_files_unchanged,
+                is_exclusive=True,
+            )
+            labels, count = segmentation.labels, segmentation.n_segments
+            rows = [pool_feature_map(labels, count, values, name) for name in statistics]
+            return np.hstack(rows), files
+
+        def get_rows(segmentation: Segmentation) -> FloatArray:
+            compute = partial(compute_rows, segmentation)
+            return tables.get_result(compute, segmentation, is_valid=are_files_unchanged)[0]
+
+        try:
+            return map_images(get_rows, segmentations, n_jobs=self.n_jobs, verbose=self.verbose)
+        finally:
+            function.store_alias()
 
     def _fit_attributes(self, segmentations: list[Segmentation], table: FloatArray) -> None:
         self.calibration_ = fit_calibration(segmentations, BAND_PROPERTIES + SIZE_PROPERTIES)
@@ -203,6 +232,7 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
         -------
         ndarray or DataFrame of shape (n_superpixels, n_channels * n_statistics)
         """
+        check_next_step(self, y)
         tables = self._compute_tables(segmentations := as_segmentations(X))
         self._fit_attributes(segmentations, tables[0])
         return self._join_tables(tables)

@@ -40,16 +40,21 @@ def _hash_file(path: Path, version: object) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def read_file_version(path: str | Path) -> tuple[int, ...] | None:
+    """Return a value that changes with a file or directory, or None if it has just changed."""
+    status = os.stat(path)
+    times = status.st_mtime_ns, status.st_ctime_ns
+    # A further change within the resolution of the file system's clock would not show.
+    resolution = 2 * 10**7 if status.st_mtime_ns % 10**7 else 2 * 10**9
+    is_recent = time.time_ns() - max(times) < resolution
+    return None if is_recent else (status.st_dev, status.st_ino, status.st_size, *times)
+
+
 def compute_file_digest(path: Path) -> str:
     """Return the SHA-256 of a file. It is read again only if its size or times have changed."""
     with name_file_in_errors(path):
-        status = path.stat()
-        times = status.st_mtime_ns, status.st_ctime_ns
-        # A further change within the resolution of the file system's clock would not show.
-        resolution = 2 * 10**7 if status.st_mtime_ns % 10**7 else 2 * 10**9
-        if time.time_ns() - max(times) < resolution:
-            return _hash_file.__wrapped__(path, None)
-        return _hash_file(path, (status.st_dev, status.st_ino, status.st_size, times))
+        version = read_file_version(path)
+        return _hash_file(path, version) if version else _hash_file.__wrapped__(path, None)
 
 
 def read_signature(path: Path) -> bytes:

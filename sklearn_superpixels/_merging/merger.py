@@ -14,6 +14,7 @@ from .._core.batch import as_targets
 from .._core.calibration import SIZE_PROPERTIES, Calibrated, check_calibration, fit_calibration
 from .._core.containers import set_public_module
 from .._core.estimators import ImageStep, average_scores, unwrap_frozen
+from .._core.result_cache import ResultCache, get_state
 from .._core.segmentation import Segmentation, as_segmentations, make_region_map
 from .._engine import (
     MergeContext,
@@ -41,6 +42,11 @@ from .tables import apply_table, compute_table, fit_features
 from .thresholds import score_coverings, score_homogeneity, select_threshold
 from .training import make_training_set
 from .tree import MergeTree, make_merge_warning
+
+_UNCACHED_STATE = (
+    "regressor", "features", "features_", "feature_scale_", "distance_threshold",
+    "distance_threshold_",
+)  # fmt: skip
 
 
 @set_public_module
@@ -75,6 +81,8 @@ class RegionMerger(Calibrated, ImageStep):
         is nested in the input.
     smoothness : float, default=2.0
         The penalty on irregular outlines in those passes.
+    memory : str, path or joblib.Memory, optional
+        A directory in which to :doc:`cache </search>` each image's result.
     n_jobs : int, optional
         The number of images processed in parallel, through joblib. Results do not depend on it.
     verbose : bool, default=False
@@ -116,6 +124,7 @@ class RegionMerger(Calibrated, ImageStep):
         ignore_label: Any = -1,
         n_sweeps: int = 3,
         smoothness: float = 2.0,
+        memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -127,6 +136,7 @@ class RegionMerger(Calibrated, ImageStep):
         self.ignore_label = ignore_label
         self.n_sweeps = n_sweeps
         self.smoothness = smoothness
+        self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -171,17 +181,20 @@ class RegionMerger(Calibrated, ImageStep):
         if regressor is not None and unwrap_frozen(regressor) is regressor:
             targets = as_targets(y, len(segmentations))
             names, rows, differences = make_training_set(
-                segmentations, targets, self._get_count(), self.ignore_label, **jobs
+                segmentations, targets, self._get_count(), self.ignore_label, self.memory, **jobs
             )
             regressor = clone(regressor).fit(rows, differences)
         properties = ("band_names", *SIZE_PROPERTIES) if names else ()  # Values are rescaled.
         self.calibration_ = fit_calibration(segmentations, properties)
         self.regressor_, self.channel_names_ = regressor, names
-        self.features_, self.feature_scale_ = fit_features(self.features, segmentations)
+        self.features_, self.feature_scale_ = fit_features(
+            self.features, segmentations, self.memory
+        )
         self.distance_threshold_ = self.distance_threshold
         if self.distance_threshold == "auto":
             masks = [None] * len(segmentations) if y is None else as_targets(y, len(segmentations))
-            scores = map_images(self._score_thresholds, segmentations, masks, **jobs)
+            score = partial(self._score_thresholds, self._open_cache("threshold_scores"))
+            scores = map_images(score, segmentations, masks, **jobs)
             self.distance_threshold_ = select_threshold(scores)
         return self
 
@@ -199,6 +212,16 @@ class RegionMerger(Calibrated, ImageStep):
         is_auto = self.distance_threshold == "auto"
         return getattr(self, "distance_threshold_", None) if is_auto else self.distance_threshold
 
+    def _open_cache(self, name: str) -> ResultCache:
+        """Return a cache whose results depend on no threshold, and on `features` by their table."""
+        state = get_state(self, *_UNCACHED_STATE)
+        return ResultCache(self.memory, name, state, self.distance_threshold is None)
+
+    def _compute_table(self, leaves: Segmentation) -> FloatArray | None:
+        if self.features_ is None or leaves.n_segments < 2:
+            return None
+        return compute_table(self.features_, self.feature_scale_, leaves)
+
     def _make_context(self, leaves: Segmentation) -> MergeContext:
         names, is_learned = self.channel_names_, self.regressor_ is not None
         convert2lab = None if names is None else names[0] == "L"
@@ -207,7 +230,7 @@ class RegionMerger(Calibrated, ImageStep):
             raise ValueError(f"The channels are {context.names}, but fit saw {names}.")
         return context
 
-    def _make_objects(self, leaves: Segmentation) -> ObjectGraph:
+    def _make_objects(self, leaves: Segmentation, table: FloatArray | None) -> ObjectGraph:
         context = self._make_context(leaves)
         min_area = compute_bounds(self.min_size, None, leaves.spacing).min_area
         if self.regressor_ is None or len(context.regions.edges.pairs) == 0:
@@ -219,26 +242,44 @@ class RegionMerger(Calibrated, ImageStep):
             objects = ObjectGraph.from_regressor(
                 graph, self.regressor_, len(context.names), min_area
             )
-        if self.features_ is None:
-            return objects
-        return objects.add_features(compute_table(self.features_, self.feature_scale_, leaves))
+        return objects if table is None else objects.add_features(table)
 
-    def _score_thresholds(self, leaves: Segmentation, target: Any) -> FloatArray | None:
+    def _score_thresholds(
+        self, cache: ResultCache, leaves: Segmentation, target: Any
+    ) -> FloatArray | None:
         if leaves.n_segments < 2:
             return None
-        if target is None:
-            return score_homogeneity(self._make_objects(leaves))
-        truths = as_ground_truths(target, leaves)
-        return score_coverings(self._make_objects(leaves), leaves.labels, truths, self.ignore_label)
+        truths = None if target is None else as_ground_truths(target, leaves)
+        table = self._compute_table(leaves)
 
-    def _build_object_tree(self, leaves: Segmentation, max_height: float) -> MergeTree:
-        if leaves.n_segments < 2:
-            areas, merges = make_region_map(leaves).areas, np.empty((0, 2), np.int32)
-            return MergeTree(leaves, areas, merges, np.empty(0), is_monotone=True)
-        objects = self._make_objects(leaves)
-        return MergeTree(leaves, objects.graph.areas, *objects.merge(max_height), is_monotone=True)
+        def compute_scores() -> FloatArray:
+            objects = self._make_objects(leaves, table)
+            if truths is None:
+                return score_homogeneity(objects)
+            return score_coverings(objects, leaves.labels, truths, self.ignore_label)
 
-    def _make_graph(self, leaves: Segmentation) -> tuple[RegionGraph, Any]:
+        return cache.get_result(compute_scores, leaves, table, truths)
+
+    def _get_tree(
+        self, cache: ResultCache, leaves: Segmentation, max_height: float = np.inf
+    ) -> MergeTree:
+        """Return a tree of at least `max_height`. A cached one is complete, for any threshold."""
+        check_calibration(self.calibration_, leaves)
+        table, is_monotone = self._compute_table(leaves), self.distance_threshold is not None
+
+        def compute_arrays() -> tuple[Any, ...]:
+            if not is_monotone or leaves.n_segments < 2:
+                tree = self._build_tree(leaves, table, is_tree=True)[0]
+                return tree.areas, tree.merges, tree.costs
+            objects = self._make_objects(leaves, table)
+            return objects.graph.areas, *objects.merge(np.inf if cache.directory else max_height)
+
+        areas, merges, costs = cache.get_result(compute_arrays, leaves, table)
+        return MergeTree(leaves, areas, merges, costs, is_monotone)
+
+    def _make_graph(
+        self, leaves: Segmentation, table: FloatArray | None
+    ) -> tuple[RegionGraph, Any]:
         """Return the graph of `leaves`, and its cost function; None is the engine's own."""
         context, compute_costs = self._make_context(leaves), None
         if self.regressor_ is None or len(context.regions.edges.pairs) == 0:
@@ -246,13 +287,12 @@ class RegionMerger(Calibrated, ImageStep):
         else:
             graph = make_feature_graph(context, leaves)
             compute_costs = partial(compute_learned_costs, self.regressor_)
-        if self.features_ is None:
+        if table is None:
             return graph, compute_costs
-        table = compute_table(self.features_, self.feature_scale_, leaves)
         return graph, partial(apply_table, compute_costs or RegionGraph.compute_ward_costs, table)
 
     def _build_tree(
-        self, leaves: Segmentation, is_tree: bool
+        self, leaves: Segmentation, table: FloatArray | None, is_tree: bool
     ) -> tuple[MergeTree, MergeContext | None]:
         """Merge down to `n_segments`, or completely if `is_tree`."""
         n_segments = 1 if is_tree else self.n_segments
@@ -260,7 +300,7 @@ class RegionMerger(Calibrated, ImageStep):
         if leaves.n_segments <= (n_segments if min_area <= 1 else 1):
             areas = make_region_map(leaves).areas
             return MergeTree(leaves, areas, np.empty((0, 2), np.int32), np.empty(0)), None
-        (graph, compute_costs), steps = self._make_graph(leaves), []
+        (graph, compute_costs), steps = self._make_graph(leaves, table), []
         if min_area > 1:
             step_costs = compute_costs or RegionGraph.compute_ward_costs
             steps.append(merge_in_steps(graph, self.n_segments, min_area, step_costs))
@@ -275,13 +315,20 @@ class RegionMerger(Calibrated, ImageStep):
         merges, costs = map(np.concatenate, zip(*steps, strict=True))
         return MergeTree(leaves, graph.context.regions.areas.copy(), merges, costs), graph.context
 
-    def _merge(self, leaves: Segmentation) -> tuple[LabelArray, int, FloatArray]:
-        check_calibration(self.calibration_, leaves)
-        if self.distance_threshold is not None:
-            threshold = self._get_threshold()
-            objects = self._build_object_tree(leaves, threshold).cut(distance_threshold=threshold)
+    def _merge(
+        self, cache: ResultCache, leaves: Segmentation
+    ) -> tuple[LabelArray, int, FloatArray]:
+        if (threshold := self._get_threshold()) is not None:
+            objects = self._get_tree(cache, leaves, threshold).cut(distance_threshold=threshold)
             return objects.labels, objects.n_segments, objects.centers
-        tree, context = self._build_tree(leaves, is_tree=False)
+        check_calibration(self.calibration_, leaves)
+        table = self._compute_table(leaves)
+        return cache.get_result(partial(self._merge_to_count, leaves, table), leaves, table)
+
+    def _merge_to_count(
+        self, leaves: Segmentation, table: FloatArray | None
+    ) -> tuple[LabelArray, int, FloatArray]:
+        tree, context = self._build_tree(leaves, table, is_tree=False)
         merged, leaf_labels = tree._cut(self.n_segments)
         if context is not None and self.n_sweeps:
             if len(tree.merges):
@@ -308,7 +355,8 @@ class RegionMerger(Calibrated, ImageStep):
         """
         self._check_fitted()
         segmentations, merged = as_segmentations(X), []
-        results = map_images(self._merge, segmentations, n_jobs=self.n_jobs, verbose=self.verbose)
+        merge = partial(self._merge, self._open_cache("merges" if self._get_count() else "trees"))
+        results = map_images(merge, segmentations, n_jobs=self.n_jobs, verbose=self.verbose)
         for leaves, (labels, count, centers) in zip(segmentations, results, strict=True):
             if (
                 count
@@ -318,12 +366,6 @@ class RegionMerger(Calibrated, ImageStep):
                 warnings.warn(message, stacklevel=2)
             merged.append(replace(leaves, labels=labels, n_segments=count, centers=centers))
         return merged
-
-    def _build_full_tree(self, leaves: Segmentation) -> MergeTree:
-        check_calibration(self.calibration_, leaves)
-        if self.distance_threshold is not None:
-            return self._build_object_tree(leaves, np.inf)
-        return self._build_tree(leaves, is_tree=True)[0]
 
     def merge_trees(self, X: Any) -> list[MergeTree]:
         """Merge each image's segments completely, to get every scale from one run.
@@ -341,9 +383,8 @@ class RegionMerger(Calibrated, ImageStep):
             holds for such a cut and all coarser ones.
         """
         self._check_fitted()
-        return map_images(
-            self._build_full_tree, as_segmentations(X), n_jobs=self.n_jobs, verbose=self.verbose
-        )
+        get_tree = partial(self._get_tree, self._open_cache("trees"))
+        return map_images(get_tree, as_segmentations(X), n_jobs=self.n_jobs, verbose=self.verbose)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean ASA over a batch or, with `distance_threshold`, the mean covering.

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from .._core.estimators import BatchEstimator, generate_estimators
 from .._core.segmentation import Segmentation
 from .._engine import RegionGraph, add_rows
 from .._utils.arrays import FloatArray
@@ -26,11 +27,14 @@ def _transform(features: Any, segmentations: list[Segmentation]) -> FloatArray:
     return table
 
 
-def fit_features(features: Any, segmentations: list[Segmentation]) -> tuple[Any, Any]:
+def fit_features(features: Any, segmentations: list[Segmentation], memory: Any) -> tuple[Any, Any]:
     """Return a fitted clone of `features`, and the mean and standard deviation of its columns."""
     if features is None:
         return None, None
-    features = clone(features).fit(segmentations)
+    for step in generate_estimators(features := clone(features)):
+        if isinstance(step, BatchEstimator) and getattr(step, "memory", False) is None:
+            step.set_params(memory=memory)
+    features = features.fit(segmentations)
     sample = segmentations[:: 1 + (len(segmentations) - 1) // MAX_SAMPLED_IMAGES]
     table = np.ma.masked_invalid(_transform(features, sample))
     return features, (np.ma.filled(table.mean(axis=0), 0), np.ma.filled(table.std(axis=0), 0))

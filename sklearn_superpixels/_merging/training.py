@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.result_cache import ResultCache
 from .._core.segmentation import Segmentation, make_region_map
 from .._core.targets import check_signed_binary
 from .._io.masks import as_ground_truths
@@ -35,9 +36,12 @@ def _can_merge(leaves: Segmentation) -> bool:
 
 
 def _collect_examples(
-    n_segments: int | None, ignore_label: Any, n_values: float, leaves: Segmentation, target: Any
+    n_segments: int | None,
+    ignore_label: Any,
+    n_values: float,
+    leaves: Segmentation,
+    ground_truths: list[ClassArray],
 ) -> _Examples:
-    ground_truths = as_ground_truths(target, leaves)
     classes = {*_list_classes(truth) for truth in ground_truths}
     if not _can_merge(leaves):
         return _Examples(classes, (), np.empty(0), np.empty(0))
@@ -52,12 +56,18 @@ def make_training_set(
     targets: list[Any],
     n_segments: int | None,
     ignore_label: Any,
+    memory: Any,
     **job_options: Any,
 ) -> tuple[tuple[str, ...], FloatArray, FloatArray]:
     """Return the channel names, rows and targets for merging to `n_segments`; None for objects."""
-    n_values = TRAINING_VALUES / len(segmentations)
-    function = partial(_collect_examples, n_segments, ignore_label, n_values)
-    results = map_images(function, segmentations, targets, **job_options)
+    options = n_segments, ignore_label, TRAINING_VALUES / len(segmentations)
+    cache = ResultCache(memory, "merge_examples", options)
+
+    def get_examples(leaves: Segmentation, target: Any) -> _Examples:
+        inputs = leaves, as_ground_truths(target, leaves)
+        return cache.get_result(partial(_collect_examples, *options, *inputs), inputs)
+
+    results = map_images(get_examples, segmentations, targets, **job_options)
     check_signed_binary({*each.classes for each in results}, ignore_label)
     examples = [each for each in results if len(each.differences)]
     if not examples:

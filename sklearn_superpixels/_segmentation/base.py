@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.batch import as_batch, as_targets
 from .._core.calibration import Calibrated, check_calibration, fit_calibration
 from .._core.estimators import ImageStep, average_scores, unwrap_frozen
+from .._core.result_cache import ResultCache
 from .._core.segmentation import Segmentation
 from .._engine import SegmentationSettings
 from .._io.axes import ChannelAxis
@@ -25,6 +26,7 @@ class Segmenter(Calibrated, ImageStep):
 
     channel_axis: ChannelAxis
     value_range: Any
+    memory: Any
     n_jobs: int | None
     verbose: bool
 
@@ -39,7 +41,8 @@ class Segmenter(Calibrated, ImageStep):
         keep_labels: bool,
         fitted: bool = False,
     ) -> Iterable[ImageResult]:
-        function = partial(segment_chunk, settings, len(images), keep_labels)
+        cache = ResultCache(self.memory, "segmentations", settings)
+        function = partial(segment_chunk, settings, cache, len(images), keep_labels)
         for each in map_chunks(function, images, n_jobs=self.n_jobs, verbose=self.verbose):
             if fitted:
                 check_calibration(self.calibration_, each.metadata)

@@ -81,6 +81,8 @@ class CASSegmenter(Segmenter):
         Positions of seeds, whose indices the segments take where possible, or the result for the
         previous frame of a video, whose labels follow the scene. Their number replaces
         `n_segments` and `segment_size`.
+    memory : str, path or joblib.Memory, optional
+        A directory in which to :doc:`cache </search>` each image's result.
     n_jobs : int, optional
         The number of joblib jobs for a batch, or of threads for a single large image. The labels
         do not depend on it.
@@ -138,6 +140,7 @@ class CASSegmenter(Segmenter):
         value_range: ArrayLike | None = None,
         spacing: ArrayLike | None = None,
         init: Any = None,
+        memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -161,6 +164,7 @@ class CASSegmenter(Segmenter):
         self.value_range = value_range
         self.spacing = spacing
         self.init = init
+        self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
 

@@ -79,6 +79,8 @@ class DSLICSegmenter(Segmenter):
         Positions of seeds, whose indices the segments take where possible, or the result for the
         previous frame of a video, whose labels follow the scene. Their number replaces
         `n_segments` and `segment_size`.
+    memory : str, path or joblib.Memory, optional
+        A directory in which to :doc:`cache </search>` each image's result.
     n_jobs : int, optional
         The number of joblib jobs for a batch, or of threads for a single large image. The labels
         do not depend on it.
@@ -134,6 +136,7 @@ class DSLICSegmenter(Segmenter):
         value_range: ArrayLike | None = None,
         spacing: ArrayLike | None = None,
         init: Any = None,
+        memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -157,6 +160,7 @@ class DSLICSegmenter(Segmenter):
         self.value_range = value_range
         self.spacing = spacing
         self.init = init
+        self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
 

@@ -5,7 +5,9 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +18,15 @@ from .._core.pixels import as_pixels
 from .._core.segmentation import Segmentation
 from .._core.sources import make_engine_input
 from .._io.axes import ChannelAxis
-from .._io.metadata import ImageMetadata
+from .._io.files import is_path
+from .._io.limits import MAX_PIXELS, check_size
+from .._io.metadata import ImageMetadata, ReadRequest
+from .._io.readers import open_source
 from .._utils.arrays import LabelArray
 from .._utils.parallel import count_threads, map_with_positions
 from .._utils.threads import use_threads
 from .sizes import count_segments, enforce_sizes, make_count_warning, resolve_settings
+lazy from .._core.result_cache import ResultCache
 lazy from .._engine import (
     EngineInput,
     NamedChannels,
@@ -116,8 +122,26 @@ def segment_image(settings: SegmentationSettings, image: Any, mask: Any, n_jobs:
     return each.result.labels
 
 
+def _segment_cached(
+    settings: SegmentationSettings, cache: ResultCache, batch_size: int, image: Any
+) -> ImageResult:
+    def compute_result() -> ImageResult:
+        inputs = [read_input(settings, image, with_digest=True)]
+        return next(_segment_inputs(settings, inputs, batch_size))
+
+    if is_path(image):  # The stored result may be that of an equal file.
+        each = cache.get_result(compute_result, path := Path(image).absolute())
+        is_same = each.metadata.path == path
+        return each if is_same else each._replace(metadata=replace(each.metadata, path=path))
+    if math.prod(getattr(image, "shape", ())) > MAX_PIXELS:  # Refuse before hashing.
+        header = open_source(image, ReadRequest(settings.channel_axis, access="header"))
+        check_size(header.shape, header.n_channels)
+    return cache.get_result(compute_result, image)
+
+
 def segment_chunk(
     settings: SegmentationSettings,
+    cache: ResultCache,
     batch_size: int,
     keep_labels: bool,
     start: int,
@@ -135,6 +159,10 @@ def segment_chunk(
         )
 
     read = partial(read_input, settings, with_digest=keep_labels)
+    results: Iterator[ImageResult]
+    if cache.directory:
+        results = map(partial(_segment_cached, settings, cache, batch_size), images)
+        return map_with_positions(take_result, start, [results] * len(images))
     if all(type(image) is np.ndarray and image.size <= MAX_GROUPED_VALUES for image in images):
         inputs = map_with_positions(read, start, images)
         groups = (list(group) for _, group in itertools.groupby(inputs, _get_group_key))

@@ -12,8 +12,9 @@ from .._core.calibration import check_calibration
 from .._core.pixels import select_pixels
 from .._core.sources import select_extra_channels
 from .._engine import ChannelRole, RunLengthLabels, sample_pixels
+from .._feature_extraction.fitting import fit_from_summaries, make_table_builder
 from .._feature_extraction.output import format_table
-from .._feature_extraction.region import SuperpixelFeatures, fit_from_summaries, make_table_builder
+from .._feature_extraction.region import SuperpixelFeatures
 from .._feature_extraction.table import ImageKind, ImageSummary, Measurements, TableBuilder
 from .._io.axes import ChannelAxis, is_auto
 from .._utils.arrays import FloatArray, ImageArray, IndexArray

@@ -4,46 +4,21 @@ A Pipeline hashes X and y before any step sees them, so this cannot be done insi
 Importing this module wraps `joblib.Memory.cache`, for Pipelines that hold one of our steps only.
 """
 
-import os
 from collections.abc import Callable
 from functools import partial, wraps
-from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
-from joblib.hashing import NumpyHasher
 
-from .._io.files import compute_file_digest, is_path
-from .._io.readers import list_member_files
 from .persistence import VersionedState
+lazy from .hashing import Hasher, describe_file
 
 _original_cache = joblib.Memory.cache
 
 
-class _ContentHasher(NumpyHasher):
-    """Hashes masked arrays with their masks, and collects the paths of existing files."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.paths: dict[Path, None] = {}
-
-    def save(self, item: Any) -> None:
-        is_text = getattr(getattr(item, "dtype", None), "kind", "") in ("O", "U", "T")
-        if isinstance(item, np.ma.MaskedArray):
-            item = (type(item), np.asarray(item), np.ma.getmaskarray(item))
-        elif is_text and getattr(item, "ndim", 0) == 1 and hasattr(item, "tolist"):
-            item = (type(item), item.tolist(), getattr(item, "index", None))
-        elif is_path(item) and os.path.isfile(item):
-            self.paths[Path(item).absolute()] = None
-        super().save(item)
-
-
 def _compute_key(arguments: Any) -> str:
-    key = (hasher := _ContentHasher()).hash(arguments)
-    files = dict.fromkeys(each for path in hasher.paths for each in list_member_files(path))
-    digests = [(str(path), compute_file_digest(path)) for path in files if path.is_file()]
-    return str(joblib.hash((key, digests)))
+    key = (hasher := Hasher()).compute_digest(arguments)
+    return hasher.compute_digest((key, [(str(p), describe_file(p)) for p in hasher.list_files()]))
 
 
 def _holds_own_step(estimator: Any) -> bool:
