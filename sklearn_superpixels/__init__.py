@@ -5,6 +5,7 @@ lazy from ._classification.classifier import SuperpixelClassifier
 lazy from ._classification.propagation import SuperpixelPropagation
 lazy from ._classification.training_table import make_training_table
 lazy from ._core.containers import FeatureImage
+lazy from ._core.image_view import ImageView, open_image
 lazy from ._core.segmentation import Segmentation
 lazy from ._feature_extraction.bag import BagOfSuperpixels
 lazy from ._feature_extraction.function import FunctionFeatures
@@ -38,6 +39,7 @@ __all__ = [
     "DSLICSegmenter",
     "FeatureImage",
     "FunctionFeatures",
+    "ImageView",
     "LabFeatures",
     "MergeNetwork",
     "MergeTree",
@@ -57,6 +59,7 @@ __all__ = [
     "make_learned_segmenter",
     "make_training_table",
     "metrics",
+    "open_image",
     "plotting",
     "tiling",
 ]

@@ -29,6 +29,7 @@ def compute_output(estimator, X):
 def make_examples():
     images, masks = sp.datasets.make_scenes(1, (40, 44), ragged=False, random_state=3)
     segmentations = sp.CASSegmenter(40).fit_transform(images)
+    windows, _ = sp.datasets.extract_labeled_windows(images[0], masks[0], 20)
     neighbors = KNeighborsClassifier(1, algorithm="brute")
     estimators = [
         (sp.LabFeatures(sigma=1), images),
@@ -55,6 +56,7 @@ def make_examples():
             sp.RegionMerger(distance_threshold="auto", features=sp.PooledFeatures(np.float32)),
             segmentations,
         ),
+        (sp.SuperpixelFeatures("color"), sp.CASSegmenter(4).fit_transform(windows[:1])),
     ]
     return {
         "estimators": [(each.fit(X, masks), X, compute_output(each, X)) for each, X in estimators],

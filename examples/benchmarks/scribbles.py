@@ -34,3 +34,22 @@ def draw_skeletons(membrane):
     scribbles[skeletonize(ndimage.binary_erosion(~membrane, iterations=2))] = 0
     scribbles[:20] = scribbles[60:150] = scribbles[190:] = -1
     return scribbles
+
+
+def make_tissues(densities, seed, side=1024):
+    """Draw tissues that differ only in the fraction of their area that nuclei cover.
+
+    Return the image, its classes, and three small discs of each class as annotations.
+    """
+    rng, shape = np.random.default_rng(seed), (side, side)
+    fields = ndimage.gaussian_filter(rng.normal(size=(len(densities), 64, 64)), (0, 5, 5))
+    truth = ndimage.zoom(fields, (1, side / 64, side / 64), order=1).argmax(axis=0)
+    centers = rng.random(shape) < np.take(densities, truth) / 50
+    nuclei = ndimage.gaussian_filter((ndimage.distance_transform_edt(~centers) < 4) * 1.0, 0.8)
+    image = np.add((230, 170, 200), nuclei[..., None] * np.array([-140, -110, -50]))
+    annotations, (y, x) = np.full(shape, -1), np.indices(shape)
+    for value in range(len(densities)):
+        depth = ndimage.distance_transform_edt(truth == value)
+        for index in rng.choice(np.flatnonzero(depth > min(30, 0.9 * depth.max())), 3):
+            annotations[(np.hypot(y - index // side, x - index % side) < 25) & (depth > 0)] = value
+    return rng.normal(image, 6).clip(0, 255).astype(np.uint8), truth, annotations

@@ -23,7 +23,7 @@ from sklearn_superpixels import (
 COUNTS, FOLDS = (100, 200), KFold(3, shuffle=True, random_state=0)
 CLASSIFIERS = {
     "Ridge": [RidgeClassifier(alpha) for alpha in np.geomspace(0.1, 1000, 8)],
-    "Logistic": [LogisticRegression(C=c, tol=1e-2) for c in np.geomspace(1e-3, 1, 8)],
+    "Logistic": [LogisticRegression(alpha=a, tol=1e-2) for a in np.geomspace(1, 1000, 8)],
 }
 
 

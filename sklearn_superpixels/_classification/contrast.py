@@ -26,6 +26,7 @@ class ImageGraph(NamedTuple):
 
     adjacency: sparse.csr_array  # Border sizes.
     means: FloatArray  # (n_regions, n_channels): the band means, in any units.
+    areas: FloatArray | None = None
 
 
 # By the id of a live Segmentation: its digest, and its graph.
@@ -42,23 +43,18 @@ def get_precomputed_graph(segmentation: Segmentation, table: FloatArray) -> Imag
     if key not in _precomputed_graphs:
         weakref.finalize(segmentation, _precomputed_graphs.pop, key, None)
     if _precomputed_graphs.get(key, ("",))[0] != digest:
-        _precomputed_graphs[key] = (
-            digest,
-            (
-                measure_graph(segmentation)
-                if has_image
-                else ImageGraph(make_region_map(segmentation).adjacency, np.empty(0))
-            ),
-        )
+        _precomputed_graphs[key] = digest, measure_graph(segmentation, with_means=has_image)
     graph = _precomputed_graphs[key][1]
     return graph if has_image else graph._replace(means=table)
 
 
-def measure_graph(segmentation: Segmentation) -> ImageGraph:
+def measure_graph(segmentation: Segmentation, with_means: bool = True) -> ImageGraph:
     regions = make_region_map(segmentation)
+    if not with_means:
+        return ImageGraph(regions.adjacency, np.empty(0), regions.areas.copy())
     pixels = restrict_to_labels(segmentation, read_source_pixels(segmentation))
     means = measure_means(regions, pixels, get_extra_channels(segmentation))
-    return ImageGraph(regions.adjacency, means)
+    return ImageGraph(regions.adjacency, means, regions.areas.copy())
 
 
 def subsample[T: np.generic](rows: NDArray[T]) -> NDArray[T]:

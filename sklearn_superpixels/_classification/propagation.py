@@ -1,6 +1,6 @@
 """Semi-supervised labeling of superpixels over their region graph."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,26 @@ from .base import MaskEstimator, TrainingData
 from .contrast import EDGE_SENSITIVITY, ImageGraph, compute_similarities
 from .harmonic import solve_harmonic
 from .links import Embedding, find_links, fit_embedding, select_references
+from .mixtures import are_mixtures, compute_area_means
 from .targets import compute_class_fractions
+
+MAX_IMBALANCE = 1.5  # A class counts with at most this multiple of the median class's references.
+MIXTURE_LINK_GAIN = 10.0
+
+
+class BatchGraph(NamedTuple):
+    """The region graph of all images."""
+
+    weights: sparse.csr_array  # They fall with the contrast across a border.
+    borders: sparse.csr_array
+    areas: FloatArray
+    means: list[FloatArray]  # The band means of each image.
+
+
+def _join_matrices(matrices: list[sparse.csr_array]) -> sparse.csr_array:
+    return (
+        matrices[0] if len(matrices) == 1 else sparse.csr_array(sparse.block_diag(matrices, "csr"))
+    )
 
 
 @set_public_module
@@ -60,6 +79,11 @@ class SuperpixelPropagation(MaskEstimator):
         The labeled superpixels in that space; a sample of each class if there are many.
     reference_probabilities_ : ndarray of shape (n_references, n_classes)
         The fraction of each one's labeled pixels in each class.
+    class_weights_ : ndarray of shape (n_classes,)
+        The factors on links that balance the classes.
+    has_mixtures_ : bool
+        Whether held-out annotations showed that the classes differ in their mixture of superpixels.
+        Features are then averaged over a neighborhood, and links weigh ten times as much.
 
     See Also
     --------
@@ -99,6 +123,10 @@ class SuperpixelPropagation(MaskEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _migrate_state(self, state: dict[str, Any], version: int) -> None:
+        if "classes_" in state:
+            state.update(has_mixtures_=False, class_weights_=np.ones(len(state["classes_"])))
+
     def _check_parameters(self) -> None:
         check_int(self.n_neighbors, "n_neighbors", 1)
         check_real(self.link_weight, "link_weight", 0, strict=True)
@@ -110,10 +138,19 @@ class SuperpixelPropagation(MaskEstimator):
             weights.data *= compute_similarities(graph, self.edge_sensitivity) / weights.data.mean()
         return weights
 
-    def _make_graph(self, batch: Batch) -> sparse.csr_array:
-        """Return the contrast-weighted region graph of all images."""
-        graphs = map_images(self._weight_borders, self._measure_graphs(batch), n_jobs=self.n_jobs)
-        return sparse.csr_array(sparse.block_diag(graphs, "csr"))
+    def _make_graph(self, batch: Batch) -> BatchGraph:
+        graphs = self._measure_graphs(batch)
+        weights = map_images(self._weight_borders, graphs, n_jobs=self.n_jobs)
+        borders = [each.adjacency for each in graphs]
+        areas = np.concatenate([np.asarray(each.areas) for each in graphs])
+        return BatchGraph(
+            _join_matrices(weights), _join_matrices(borders), areas, [each.means for each in graphs]
+        )
+
+    def _average_points(self, points: FloatArray, graph: BatchGraph) -> FloatArray:
+        if not self.has_mixtures_:
+            return points
+        return compute_area_means(points, graph.borders, graph.areas)
 
     def _fit_references(
         self, data: TrainingData
@@ -124,12 +161,18 @@ class SuperpixelPropagation(MaskEstimator):
         classes = np.unique(data.overlaps.classes)
         rows, probabilities = compute_class_fractions(data.overlaps, classes)
         selected = select_references(probabilities)
-        embedding = fit_embedding(table, graph)
-        points = embedding.transform(table, graph)
+        embedding = fit_embedding(table, graph.weights)
+        points = embedding.transform(table, graph.weights)
+        majority = probabilities.argmax(axis=1)
+        self.has_mixtures_ = are_mixtures(graph.means, graph.borders, graph.areas, rows, majority)
+        points = self._average_points(points, graph)
         self.embedding_, self.classes_ = tuple(embedding), classes
         self.references_ = points[rows[selected]]
         self.reference_probabilities_ = probabilities[selected]
-        return graph, points, rows, probabilities
+        counts = np.maximum(self.reference_probabilities_.sum(axis=0), 1)
+        max_count = MAX_IMBALANCE * np.quantile(counts, 0.5, method="lower")
+        self.class_weights_ = np.minimum(max_count / counts, 1)
+        return graph.weights, points, rows, probabilities
 
     def _propagate(
         self,
@@ -145,15 +188,17 @@ class SuperpixelPropagation(MaskEstimator):
             links.identical_rows,
             self.reference_probabilities_[links.identical_references],
         )
-        return solve_harmonic(
-            graph, links.probabilities, self.link_weight, rows, probabilities, self.n_jobs
-        )
+        prior = links.probabilities
+        prior *= self.class_weights_  # A class with many references would take most links.
+        prior /= prior.sum(axis=1, keepdims=True)
+        link_weight = self.link_weight * (MIXTURE_LINK_GAIN if self.has_mixtures_ else 1)
+        return solve_harmonic(graph, prior, link_weight, rows, probabilities, self.n_jobs)
 
     def _predict_scores(self, batch: Batch) -> FloatArray:
         self._check_parameters()
-        graph = self._make_graph(batch)
-        points = Embedding(*self.embedding_).transform(as_dense(self._compute_table(batch)), graph)
-        return self._propagate(graph, points)
+        graph, table = self._make_graph(batch), as_dense(self._compute_table(batch))
+        points = Embedding(*self.embedding_).transform(table, graph.weights)
+        return self._propagate(graph.weights, self._average_points(points, graph))
 
     def _predict_classes(self, batch: Batch) -> ClassArray:
         return self.classes_[self._predict_scores(batch).argmax(axis=1)]

@@ -54,7 +54,7 @@ def make_training_table(
     --------
     >>> from sklearn.ensemble import RandomForestClassifier
     >>> from sklearn_superpixels import CASSegmenter, datasets, make_training_table
-    >>> images, masks = datasets.make_scenes(6, random_state=0)
+    >>> images, masks = datasets.make_scenes(6, ragged=False, random_state=0)
     >>> *training, last = CASSegmenter(100).fit_transform(images)
     >>> table = make_training_table(training, masks[:5])
     >>> forest = RandomForestClassifier(20, random_state=0)

@@ -23,9 +23,9 @@ import xxhash
 from .._io.arrays import load_array
 from .._io.data_arrays import is_data_array
 from .._io.files import compute_file_digest, read_file_version
+from .._io.metadata import ImageProperties
 from .._io.readers import list_member_files
 from .._utils.validation import InvalidParameter
-from .containers import ImageContainer
 from .persistence import VersionedState
 
 BLOCK_BYTES = 1 << 24  # An array that is not contiguous is copied in blocks of this size.
@@ -74,7 +74,7 @@ def _hash_array(array: np.ndarray) -> str:
 @lru_cache(maxsize=2**16)
 def _hash_single_file(path: str, *versions: object) -> str | None:
     """Return the digest of a file that refers to no other, by its and its directory's version."""
-    is_single = set(list_member_files(Path(path))) == {Path(path)}
+    is_single = os.path.isfile(path) and set(list_member_files(Path(path))) == {Path(path)}
     return compute_file_digest(Path(path)) if is_single else None
 
 
@@ -134,7 +134,7 @@ class Hasher:
             return "set", *sorted(map(self.compute_digest, item))
         if isinstance(item, os.PathLike):
             return describe_file(item) if self.reads_files else ("path", os.fspath(item))
-        if isinstance(item, ImageContainer):  # Most fields are None, and most keys are of these.
+        if isinstance(item, ImageProperties):  # Most fields are None, and most keys are of these.
             state = {key: value for key, value in vars(item).items() if value is not None}
             state.pop("sample", None)
             return kind.__name__, " ".join(keys := sorted(state)), *map(state.get, keys)

@@ -7,13 +7,14 @@ import numpy as np
 
 from .._io.arrays import count_channels, load_array
 from .._io.axes import ChannelAxis, Shape
-from .._io.files import compute_file_digest, name_file_in_errors
+from .._io.files import compute_file_digest, is_image_view, name_file_in_errors
 from .._io.limits import check_size
 from .._io.masks import read_label_map
 from .._io.metadata import FORMAT_VERSION, LazyImage, Pixels, ReadRequest
 from .._io.readers import open_source
 from .._utils.arrays import ImageArray, MaskArray
 lazy from .._engine import fill_missing_bands, sample_pixels
+lazy from .hashing import Hasher
 
 
 def _as_volume(array: Any, axis: int | None) -> Any:
@@ -87,6 +88,7 @@ def as_pixels(
     A pixel is no-data outside `mask`, and where all of its bands are NaN or masked. With
     ``channel_axis="auto"``, a known `spatial_shape` resolves ambiguous axes.
     """
+    is_file_view = is_image_view(image) and image._reads_files
     image = open_source(image, ReadRequest(channel_axis, spatial_shape, version=version))
     (array, axis, metadata), shape, n_channels = image, image.shape, image.n_channels
     if metadata.path is None:
@@ -94,11 +96,13 @@ def as_pixels(
     else:
         with name_file_in_errors(metadata.path):
             check_size(shape, n_channels)
-        # A memory map would follow later changes to the file.
-        array = np.array(array) if isinstance(array, np.memmap) else array
         if with_digest:
             metadata = replace(metadata, digest=compute_file_digest(metadata.path))
+    if isinstance(array, np.memmap) and (metadata.path or is_file_view):
+        array = np.array(array)  # A memory map would follow later changes to the file.
     array = array if type(array) is np.ndarray else load_array(array)
+    if is_file_view and with_digest:  # A level may be a small part of its file.
+        metadata = replace(metadata, digest=Hasher().compute_digest(array))
     if array.dtype.kind not in "buif":
         raise TypeError(f"An image holds real numbers or booleans; got dtype {array.dtype}.")
 
@@ -115,7 +119,7 @@ def as_pixels(
     if missing is not None:
         values = fill_missing_bands(values, missing, valid)
     pixels = Pixels(values, valid, shape, missing, metadata)
-    if metadata.digest is not None:
+    if metadata.path and metadata.digest:
         pixels.metadata = replace(metadata, sample=sample_pixels(pixels, values.dtype))
     return pixels
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._io.axes import is_auto
 from .._io.data_arrays import is_data_array
-from .._io.files import is_path
+from .._io.files import is_image_view, is_path
 from .._io.masks import as_ground_truth
 from .._io.metadata import NO_METADATA, LazyImage, ReadRequest
 from .._io.readers import open_source
@@ -45,7 +45,9 @@ def _read_truth(target: Any, image: Any, shape: tuple[int, ...]) -> ClassArray:
     if isinstance(image, ImageContainer):
         return as_ground_truth(target, image)
     metadata = NO_METADATA
-    if (is_path(image) or is_data_array(image)) and not isinstance(target, np.ndarray):
+    if (is_path(image) or is_data_array(image) or is_image_view(image)) and not isinstance(
+        target, np.ndarray
+    ):
         metadata = open_source(image, ReadRequest("auto", shape, "header")).metadata
     return as_ground_truth(target, LazyImage.from_header(shape, metadata))
 

@@ -12,7 +12,7 @@ from .._core.pixels import as_pixels
 from .._engine import compute_value_range
 from .._io.axes import ChannelAxis
 from .._io.data_arrays import is_data_array, list_channel_dimensions
-from .._io.files import is_path
+from .._io.files import is_image_view, is_path
 from .._io.georeferencing import check_same_grid
 from .._io.metadata import Pixels, ReadRequest
 from .._io.pillow import is_pillow_image
@@ -24,7 +24,7 @@ from .pixel import PixelStep
 
 def make_function_input(source: Any, pixels: Pixels) -> Any:
     """Return what the user's function receives: an array as given, or a decoded file."""
-    if not (is_path(source) or is_pillow_image(source)):
+    if not (is_path(source) or is_pillow_image(source) or is_image_view(source)):
         return source
     values = pixels.values.reshape(*pixels.shape, -1)
     return values[..., 0] if pixels.n_channels == 1 else values

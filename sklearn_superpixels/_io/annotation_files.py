@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from .._utils.validation import import_extra
-from .files import name_file_in_errors
+from .files import is_path, name_file_in_errors
+from .readers import is_image_file
 
 # The header of each coordinate, with or without a unit; the group marks an angle.
 _X_HEADER = re.compile(r"(?:x|easting|(?:decimal)?(lon|long|lng|longitude))(?:[ _(].*)?", re.I)
 _Y_HEADER = re.compile(r"(?:y|northing|(?:decimal)?(lat|latitude))(?:[ _(].*)?", re.I)
+_VECTOR_SUFFIXES = (".csv", ".geojson", ".gz", ".json", ".shp", ".tsv", ".txt", ".zip")
 _QUPATH_PROPERTIES = {"objectType", "object_type", "isLocked"}
 
 
@@ -99,6 +101,14 @@ def _read_layer(path: Path, column: str | None) -> Any:
             "geopandas.read_file(path, layer=...); a table needs columns lon and lat, or x and y."
         )
     return pyogrio.read_dataframe(path, matches[0])
+
+
+def is_annotation_source(source: Any) -> bool:
+    """Return whether `source` holds geometries, and not a raster."""
+    if not is_path(source):
+        return hasattr(type(source), "geometry")
+    path = Path(source)
+    return path.exists() and (path.suffix.lower() in _VECTOR_SUFFIXES or not is_image_file(path))
 
 
 def read_annotation_file(path: Path, column: str | None) -> Any:

@@ -12,11 +12,16 @@ lazy from xml.etree import ElementTree
 
 from .._utils.validation import InvalidParameter
 
+DIRECTORY_SIGNATURE = b"\0directory\0"
 GDAL_SIDECAR_SUFFIXES = (".aux.xml", ".msk", ".ovr")
 
 
 def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def is_image_view(source: Any) -> bool:
+    return hasattr(type(source), "_reads_files")
 
 
 @contextmanager
@@ -51,14 +56,20 @@ def read_file_version(path: str | Path) -> tuple[int, ...] | None:
 
 
 def compute_file_digest(path: Path) -> str:
-    """Return the SHA-256 of a file. It is read again only if its size or times have changed."""
+    """Return the SHA-256 of a file or directory. Unchanged files are not read again."""
     with name_file_in_errors(path):
+        if path.is_dir():
+            members = sorted(each for each in path.rglob("*") if each.is_file())
+            lines = (f"{each.relative_to(path)} {compute_file_digest(each)}" for each in members)
+            return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()
         version = read_file_version(path)
         return _hash_file(path, version) if version else _hash_file.__wrapped__(path, None)
 
 
 def read_signature(path: Path) -> bytes:
     """Return as much of the start of a file as GDAL uses to identify it."""
+    if path.is_dir():
+        return DIRECTORY_SIGNATURE
     with path.open("rb") as file:
         return file.read(1024)
 

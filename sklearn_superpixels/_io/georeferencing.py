@@ -34,6 +34,8 @@ class Georeferencing:
     rpcs: dict[str, Any] | None = None  # The arguments of rasterio.rpc.RPC.
     # Of a DataArray: the name and the outer edges of each spatial axis that has coordinates.
     extents: tuple[tuple[str, float, float] | None, ...] | None = None
+    # Of a pyramid level or a window: the map to the pixels of the whole image at full resolution.
+    base_transform: Transform | None = None
 
     @property
     def _is_georeferenced(self) -> bool:

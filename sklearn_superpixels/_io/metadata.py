@@ -18,7 +18,7 @@ FORMAT_VERSION = 3  # Of pickles. 1 is release 0.1.0, which stored no version, a
 class ImageProperties(Georeferencing):
     """What a source states about an image, and its results keep. A field is None if unstated."""
 
-    digest: str | None = None  # SHA-256 of the file.
+    digest: str | None = None  # SHA-256 of the file, or a digest of the pixels of an ImageView.
     orientation: int | None = None  # The EXIF orientation that reading applied, if it is not 1.
     pixel_size: tuple[float, ...] | None = None  # Along each spatial axis, in a unit of length.
     band_names: tuple[str, ...] | None = None
@@ -75,6 +75,8 @@ class ReadRequest(NamedTuple):
     access: Literal["header", "windows", "whole"] = "whole"  # What the caller will read.
     as_labels: bool = False  # Whether to keep the stored values, such as a palette's indices.
     version: int = FORMAT_VERSION  # A stored result reads its source as its own release did.
+    series: int | str | None = None  # Of a file with several images.
+    level: int = 0  # Of a pyramid.
 
 
 class LazyImage(NamedTuple):

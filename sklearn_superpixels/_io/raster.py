@@ -24,6 +24,7 @@ from .arrays import (
 from .files import find_sidecar_files, list_vrt_sources, name_file_in_errors, read_signature
 from .georeferencing import convert_from_rasterio, ignore_missing_georeferencing
 from .metadata import ImageMetadata, LazyImage, ReadRequest
+from .pyramids import SERIES_FIX, select_level, select_named_series
 
 _RGB = ("red", "green", "blue")
 # These drivers fetch their data from a server, or from wherever a catalog points.
@@ -46,12 +47,13 @@ def _list_file_drivers() -> list[str]:
 
 
 @contextmanager
-def open_dataset(path: Path) -> Iterator[Any]:
+def open_dataset(path: Path | str, level: int = 0) -> Iterator[Any]:
     """Open `path` with a driver for files. A file without georeferencing is valid input."""
     rasterio, drivers = import_extra("rasterio", "io"), _list_file_drivers()
+    options = {"overview_level": level - 1} if level else {}
     with rasterio.Env(**_STRICT_OPTIONS):
         with ignore_missing_georeferencing():
-            dataset = rasterio.io.DatasetReader(path, driver=drivers)
+            dataset = rasterio.io.DatasetReader(path, driver=drivers, **options)
         with dataset:
             yield dataset
 
@@ -73,7 +75,7 @@ def _check_complete(path: Path, dataset: Any) -> None:
     """Raise if `dataset` is not one whole image. Some drivers fill or ignore the difference."""
     names = dataset.subdatasets if dataset.driver != "GTiff" else []
     if len(names) > 1 or dataset.count == 0:
-        raise ValueError(f"it holds {len(names)} images, {names[:5]}. Save one of them alone.")
+        raise ValueError(f"it holds {len(names)} images, {names[:5]}. {SERIES_FIX}")
     if dataset.driver == "XYZ":  # It has no header, and absent points are no-data.
         has_line_end = np.memmap(path, mode="r")[-1] in b"\r\n"
         if not has_line_end and dataset.nodata is not None:
@@ -107,21 +109,37 @@ def _check_sources(path: Path, ancestors: tuple[Path, ...] = ()) -> None:
             raise ValueError(f"its source {name} is missing.")
 
 
+def _select_dataset(path: Path, request: ReadRequest) -> Path | str:
+    """Return GDAL's name of the requested series, after checking that it has the level."""
+    name: Path | str = path
+    if request.series is not None:
+        with open_dataset(path) as dataset:
+            names = dataset.subdatasets or [path]
+        name = select_named_series(
+            [(str(n).rpartition(":")[2].strip("/"), n) for n in names], request
+        )
+    if request.level:
+        with open_dataset(name) as dataset:
+            select_level([1, *dataset.overviews(1)], request)
+    return name
+
+
 def open_raster(path: Path, request: ReadRequest) -> LazyImage | None:
     """Open a file of GDAL's, unless Pillow reads all that it holds."""
     _check_sources(path)
     try:
-        with open_dataset(path) as dataset:
-            if request.version > 2:
+        name = _select_dataset(path, request)
+        with open_dataset(name, request.level) as dataset:
+            if request.version > 2 and not request.level:
                 _check_complete(path, dataset)
-            array = RasterArray(path, dataset, request.as_labels)
+            array = RasterArray(name, dataset, request.as_labels, request.level)
             is_picture = dataset.driver in _PICTURE_DRIVERS and dataset.files == [str(path)]
     except OSError as error:
         if "not recognized as" not in str(error):
             raise
         return None
     is_plain = array.dtype == np.uint8 and array.metadata.is_color is not False
-    if is_picture and is_plain and not array.metadata._is_georeferenced:
+    if is_picture and is_plain and not request.level and not array.metadata._is_georeferenced:
         return None
     return LazyImage(array, 2 if array.ndim == 3 else None, array.metadata)
 
@@ -142,7 +160,8 @@ class RasterArray(WindowedArray):
     a palette is not applied, and a single band has shape (height, width).
     """
 
-    def __init__(self, path: Path, dataset: Any, as_labels: bool) -> None:
+    def __init__(self, path: Path | str, dataset: Any, as_labels: bool, level: int = 0) -> None:
+        self.level = level
         # GDAL's PNM driver leaves the transform uninitialized unless there is a world file.
         has_world_file = any(name.lower().endswith(("w", ".wld")) for name in dataset.files)
         affine = dataset.transform if dataset.driver != "PNM" or has_world_file else None
@@ -253,5 +272,5 @@ class RasterArray(WindowedArray):
         if any(span.step != 1 for span in spans):
             raise IndexError(f"A raster window needs slices with a step of 1; got {index}.")
         window = tuple((span.start, span.start + len(span)) for span in spans)
-        with name_file_in_errors(self.path), open_dataset(self.path) as dataset:
+        with name_file_in_errors(Path(self.path)), open_dataset(self.path, self.level) as dataset:
             return self._read_window(dataset, window)[..., bands if self.ndim == 3 else 0]

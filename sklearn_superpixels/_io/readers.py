@@ -11,9 +11,18 @@ import numpy as np
 
 from .axes import check_channel_axis, find_channel_axis
 from .data_arrays import is_data_array, open_data_array
-from .files import find_sidecar_files, is_path, name_file_in_errors, read_signature
+from .files import (
+    DIRECTORY_SIGNATURE,
+    find_sidecar_files,
+    is_image_view,
+    is_path,
+    name_file_in_errors,
+    read_signature,
+)
 from .metadata import LazyImage, ReadRequest
+from .ome_zarr import open_zarr
 from .pillow import convert_pillow_image, is_pillow_image, open_picture
+from .pyramids import select_level, select_named_series
 from .raster import list_raster_files, open_raster
 from .tiff import list_tiff_files, open_tiff
 
@@ -43,14 +52,16 @@ class Reader(NamedTuple):
     signatures: tuple[bytes, ...]  # The first bytes of the files that it is tried on.
     open: Callable[[Path, ReadRequest], LazyImage | None]
     list_files: Callable[[Path], Iterable[Path]] = find_sidecar_files
+    has_levels: bool = False  # Whether `open` selects the requested series and level.
 
 
 # GDAL precedes Pillow's rarer formats, whose weak signatures also occur in raw rasters.
 READERS = (
+    Reader((DIRECTORY_SIGNATURE,), open_zarr, has_levels=True),
     Reader((b"\x93NUMPY",), _open_npy),
-    Reader((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), open_tiff, list_tiff_files),
+    Reader((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), open_tiff, list_tiff_files, True),
     Reader((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"BM", b"P5\n", b"P6\n"), open_picture),
-    Reader((b"",), open_raster, list_raster_files),
+    Reader((b"",), open_raster, list_raster_files, True),
     Reader((b"",), open_picture),
 )
 # These select no reader. A directory supplies such a file unopened, and even if it is corrupt.
@@ -70,6 +81,8 @@ def _open_file(path: Path, request: ReadRequest) -> LazyImage:
     with name_file_in_errors(path):
         for reader in _select_readers(path):
             if (image := reader.open(path, request)) is not None:
+                if not reader.has_levels:
+                    select_level([select_named_series([("", image)], request)], request)
                 return image._replace(metadata=replace(image.metadata, path=path))
         raise ValueError("it is not in an image format of NumPy, tifffile, GDAL or Pillow.")
 
@@ -82,6 +95,8 @@ def open_source(source: Any, request: ReadRequest) -> LazyImage:
     if not isinstance(source, np.ndarray):
         if is_path(source):
             return _open_file(Path(source).absolute(), request)
+        if is_image_view(source):
+            return source._open(request)
         if is_pillow_image(source):
             return convert_pillow_image(source, request)
         if is_data_array(source):
@@ -104,7 +119,7 @@ def is_image_file(path: Path) -> bool:
     """Return whether a directory supplies `path` as an image."""
     suffix = path.suffix.lower()
     if path.name.startswith(".") or suffix in _SIDECAR_SUFFIXES or not os.path.isfile(path):
-        return False
+        return suffix == ".zarr" and path.is_dir()
     with suppress(ValueError, OSError):
         return suffix in IMAGE_SUFFIXES or bool(
             _select_readers(path)[0].open is open_tiff or _open_file(path, HEADER)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 lazy from xml.etree import ElementTree
@@ -13,30 +14,59 @@ from .._utils.arrays import ImageArray
 from .._utils.validation import import_extra
 from .arrays import invert_values, is_mostly_opaque, mask_value, split_alpha
 from .axes import find_file_channel_axes
-from .files import find_sidecar_files
+from .files import find_sidecar_files, name_file_in_errors
 from .limits import check_size
 from .metadata import ImageMetadata, LazyImage, ReadRequest
 from .orientation import apply_orientation, is_transposing
 from .pillow import open_picture
+from .pyramids import MICROMETERS
 from .raster import open_raster
+from .remapping import ChannelsLastArray
 from .tiff_series import refuse_filling, select_series
 
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)  # GeoTIFF's, GDAL's own, and RPCs.
 _GDAL_COMPRESSIONS = ("ADOBE_DEFLATE", "DEFLATE", "JPEG", "LZW", "NONE", "PACKBITS", "ZSTD")
+_ALPHA_SAMPLE_ROWS = 5
 _UNCALIBRATED_KINDS = ("generic", "shaped", "uniform")  # Their resolution is a print size.
-# The metric units that tifffile leaves unconverted.
-_MICROMETERS = frozendict(
-    {"fm": 1e-9, "pm": 1e-6, "Å": 1e-4, "\N{ANGSTROM SIGN}": 1e-4, "angstrom": 1e-4}
-    | {"millimeter": 1e3, "centimeter": 1e4, "dm": 1e5, "km": 1e9}
-)
+
+
+class TiffArray:
+    """One level of a series, of which only the tiles in a window are decoded.
+
+    Each read opens the file anew, so the array is thread-safe and picklable.
+    """
+
+    def __init__(self, path: Path, indices: tuple[int, int], series: Any) -> None:
+        self.path, self.indices, self.shape, self.dtype = path, indices, series.shape, series.dtype
+        self._nodata = series.keyframe.tags.valueof("GDAL_NODATA")
+
+    def __getitem__(self, window: tuple[slice, ...]) -> ImageArray:
+        tifffile, zarr = import_extra("tifffile", "io"), import_extra("zarr", "io")
+        with (
+            name_file_in_errors(self.path),
+            tifffile.TiffFile(self.path) as tiff,
+            tiff.series[self.indices[0]].aszarr(level=self.indices[1]) as store,
+        ):
+            values = zarr.open_array(store, mode="r")[window]
+        return values if self._nodata is None else mask_value(values, float(self._nodata))
+
+
+def _convert_values(is_inverted: bool, has_alpha: bool, values: ImageArray) -> ImageArray:
+    values = invert_values(values) if is_inverted else values
+    return split_alpha(values) if has_alpha else values
 
 
 class TiffStack:
-    """The full-resolution pages of an open TIFF, with tifffile's letter for each axis."""
+    """The pages of one level of an open TIFF, with tifffile's letter for each axis."""
 
     def __init__(self, tiff: Any, request: ReadRequest) -> None:
         self.tiff, self.request, self.series = tiff, request, select_series(tiff, request)
         self.first, self.page = self.series[0], self.series[0].keyframe
+        self.indices = next(
+            (index, request.level)
+            for index, each in enumerate(tiff.series)
+            if any(level is self.first for level in each.levels)
+        )
         self.axes, self.shape = self.first.axes, self.first.shape
         if len(self.series) > 1:
             self.axes, self.shape = "I" + self.axes, (len(self.series), *self.shape)
@@ -48,7 +78,7 @@ class TiffStack:
         self.ome_pixels = None
         if self.first.kind == "ome":
             elements = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")
-            self.ome_pixels = elements[list(tiff.series).index(self.first)]
+            self.ome_pixels = elements[self.indices[0]]
 
     def needs_gdal(self, path: Path) -> bool:
         """Return whether the file has georeferencing, GDAL's metadata or a mask."""
@@ -91,8 +121,8 @@ class TiffStack:
             # ImageJ omits a slice spacing of 1, in the unit of the resolution.
             sizes["Z"], units["Z"] = sizes["X"] * self.page.resolution[0], units["X"]
         for axis, unit in units.items():
-            if unit in _MICROMETERS:
-                sizes[axis], units[axis] = sizes[axis] * _MICROMETERS[unit], "micrometer"
+            if unit in MICROMETERS:
+                sizes[axis], units[axis] = sizes[axis] * MICROMETERS[unit], "micrometer"
         used_units = {units.get(axis) for axis in spatial_axes}
         if len(used_units) > 1 or used_units & {None, "pixel"}:
             return None
@@ -117,17 +147,20 @@ class TiffStack:
             values = mask_value(values, float(self.page.tags["GDAL_NODATA"].value))
         return np.asanyarray(values)
 
-    def _has_alpha(self, values: ImageArray) -> bool:
+    def _has_alpha(self, values: Any) -> bool:
         # tifffile tags the last of any four samples as alpha. An array that it stored in another
         # layout than plain 8-bit RGBA is more likely to be four channels of data.
         kind, is_current = self.first.kind, self.request.version > 2
         is_array = kind == "shaped" or (is_current and self.page.software == "tifffile.py")
         is_rgba = values.dtype == np.uint8 and self.axes.endswith("S")
         is_in_doubt = (is_current and kind == "ome") or (is_array and not is_rgba)
-        return not is_in_doubt or is_mostly_opaque([values[..., -1]])
+        if not is_in_doubt or isinstance(values, np.ndarray):
+            return not is_in_doubt or is_mostly_opaque([values[..., -1]])
+        rows = np.unique(np.linspace(0, values.shape[-3] - 1, _ALPHA_SAMPLE_ROWS).astype(int))
+        return is_mostly_opaque(values[..., row, :, -1] for row in rows.tolist())
 
-    def read_image(self) -> LazyImage:
-        """Read the upright image, channels last. For windows, an uncompressed one is mapped."""
+    def read_image(self, path: Path) -> LazyImage:
+        """Read the upright image, channels last. For windows, a tiled or raw one stays on disk."""
         request, axes = self.request, self.axes
         if request.as_labels:
             channel_axes = [len(axes) - 1] if axes.endswith("YXS") else []
@@ -136,15 +169,20 @@ class TiffStack:
         spatial_axes = [axis for axis in range(len(axes)) if axis not in channel_axes]
         n_channels = math.prod(self.shape[axis] for axis in channel_axes)
         is_contiguous = len(self.series) == 1 and self.first.dataoffset is not None
-        if request.access == "header":
-            values = np.broadcast_to(False, self.shape)
+        is_lazy = request.access == "header" or (request.access == "windows" and self.page.is_tiled)
+        values: Any
+        if is_lazy and len(self.series) == 1 and not self.orientation:
+            values = ChannelsLastArray(TiffArray(path, self.indices, self.first), channel_axes)
         else:
-            if not (memory_map := request.access == "windows" and is_contiguous):
-                check_size(tuple(self.shape[axis] for axis in spatial_axes), n_channels)
-            values = self._read_values(memory_map)
-        values = apply_orientation(values, self.orientation, axes.find("Y"), axes.find("X"))
-        values = values.transpose(*spatial_axes, *channel_axes)
-        values = values.reshape(*values.shape[: len(spatial_axes)], n_channels)
+            if request.access == "header":
+                values = np.broadcast_to(np.zeros((), self.first.dtype), self.shape)
+            else:
+                if not (memory_map := request.access == "windows" and is_contiguous):
+                    check_size(tuple(self.shape[axis] for axis in spatial_axes), n_channels)
+                values = self._read_values(memory_map)
+            values = apply_orientation(values, self.orientation, axes.find("Y"), axes.find("X"))
+            values = values.transpose(*spatial_axes, *channel_axes)
+            values = values.reshape(*values.shape[: len(spatial_axes)], n_channels)
         metadata = ImageMetadata(
             pixel_size=self.get_pixel_size("".join(axes[axis] for axis in spatial_axes)),
             orientation=self.orientation,
@@ -153,11 +191,14 @@ class TiffStack:
         if request.as_labels:
             return LazyImage(values, values.ndim - 1, metadata)
 
-        values = invert_values(values) if self.photometric == "MINISWHITE" else values
         letters = "".join(axes[axis] for axis in channel_axes if self.shape[axis] > 1)
         has_alpha_tag, is_color = letters == "S" and self.has_alpha_tag, None
-        if has_alpha := has_alpha_tag and self._has_alpha(values):
-            values = split_alpha(values)
+        has_alpha = has_alpha_tag and self._has_alpha(values)
+        convert = partial(_convert_values, self.photometric == "MINISWHITE", has_alpha)
+        if isinstance(values, np.ndarray):
+            values = convert(values)
+        else:
+            values = ChannelsLastArray(values.array, channel_axes, convert, n_channels - has_alpha)
         if values.shape[-1] > 1 and set(letters) & set("CS"):
             is_color = self.photometric in ("RGB", "YCBCR") and values.shape[-1] == 3
         metadata = replace(
@@ -171,23 +212,28 @@ class TiffStack:
 
 def open_tiff(path: Path, request: ReadRequest) -> LazyImage | None:
     with refuse_filling(), import_extra("tifffile", "io").TiffFile(path) as tiff:
-        stack = TiffStack(tiff, request)
+        stack = TiffStack(tiff, request._replace(level=0))
+        is_first = stack.indices[0] == 0
+        needs_gdal = stack.is_single_page and is_first and stack.needs_gdal(path)
         is_converted = stack.needs_color_conversion and not request.as_labels
-        if not stack.is_single_page:
+        # GDAL also finds the overviews in a sidecar file, and applies a palette to them.
+        if request.level and not (needs_gdal or (is_converted and stack.is_single_page)):
+            stack = TiffStack(tiff, request)
+        if not stack.is_single_page or not is_first:
             if is_converted and request.version > 2:
                 raise ValueError(
                     f"it has several pages in the color space {stack.photometric} (CMYK, palette "
                     "or the like). Save them as RGB, or pass them as an array."
                 )
-            return stack.read_image()
-        if needs_gdal := stack.needs_gdal(path):
-            image = open_raster(path, request)
+            return stack.read_image(path)
+        if needs_gdal or (is_converted and request.level):
+            image = open_raster(path, request._replace(series=None))
         elif is_converted:
             image = open_picture(path, request)
-        elif request.access == "windows" and stack.is_plain:
-            image = open_raster(path, request)
+        elif request.access == "windows" and stack.is_plain and not request.level:
+            image = open_raster(path, request._replace(series=None))
         else:
-            return stack.read_image()
+            return stack.read_image(path)
         if image is None:
             return None
         fields: dict[str, Any] = {

@@ -10,6 +10,7 @@ from typing import Any
 
 from .axes import is_auto
 from .metadata import ReadRequest
+from .pyramids import SERIES_FIX, select_level, select_named_series
 
 # The names that tifffile and Bio-Formats give to the pictures that accompany a slide.
 _ASSOCIATED_NAME = re.compile(
@@ -43,11 +44,16 @@ def select_series(tiff: Any, request: ReadRequest) -> list[Any]:
     if not tiff.series:
         raise ValueError("it is truncated, or has no pages.")
     images = [*filter(_is_own_image, tiff.series)] or [tiff.series[0]]
+    if request.series is not None:
+        images = [select_named_series([(each.name, each) for each in tiff.series], request)]
+    if request.level:
+        images = [select_level(images[0].levels, request)]
     first = images[0]
     parts = [each for each in images if (each.shape, each.dtype) == (first.shape, first.dtype)]
     if request.version < 3:
         return parts
-    if first.kind == "generic":  # tifffile takes any smaller page for a level.
+    # tifffile takes any smaller page for a level.
+    if first.kind == "generic" and request.series is None and not request.level:
         images += [
             level
             for level in first.levels[1:]
@@ -57,7 +63,7 @@ def select_series(tiff: Any, request: ReadRequest) -> list[Any]:
     if len(images) > (1 if first.kind == "ome" and is_unassigned else len(parts)):
         raise ValueError(
             f"it holds {len(images)} series, of shapes {[each.shape for each in images[:5]]}. "
-            "Pass one of them, as from tifffile.imread(path, series=0)."
+            f"{SERIES_FIX}"
         )
     _check_pages(tiff, first)
     for series in parts if request.access != "header" else ():

@@ -3,5 +3,12 @@
 from ._annotations import rasterize_annotations
 from ._files import load_bsds500, load_image_folder
 from ._scenes import make_scenes
+from ._windows import extract_labeled_windows
 
-__all__ = ["load_bsds500", "load_image_folder", "make_scenes", "rasterize_annotations"]
+__all__ = [
+    "extract_labeled_windows",
+    "load_bsds500",
+    "load_image_folder",
+    "make_scenes",
+    "rasterize_annotations",
+]

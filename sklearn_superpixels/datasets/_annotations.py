@@ -11,7 +11,12 @@ import numpy as np
 from .._io.annotation_files import read_annotation_file
 from .._io.axes import ChannelAxis
 from .._io.files import is_path
-from .._io.georeferencing import Georeferencing, get_ground_crs, transform_points
+from .._io.georeferencing import (
+    Georeferencing,
+    get_ground_crs,
+    ignore_missing_georeferencing,
+    transform_points,
+)
 from .._io.metadata import ReadRequest
 from .._io.readers import open_source
 from .._utils.arrays import ClassArray, IndexArray
@@ -35,6 +40,8 @@ def _select_annotations(annotations: Any, column: str | None) -> tuple[Any, Any]
             f"{type(annotations).__name__}."
         )
     columns = [name for name in annotations.columns if name != annotations.geometry.name]
+    if column is None and "classification" in columns:  # QuPath's name.
+        column = "classification"
     matches = [
         name for name in columns if column is None or str(name).lower() == str(column).lower()
     ]
@@ -54,12 +61,12 @@ def _convert_to_pixels(annotations: Any, image: Georeferencing) -> Any:
     # A GeoJSON file in pixel coordinates also claims to be in degrees, but spans many pixels.
     extent = np.ptp(geometries.total_bounds.reshape(2, 2), axis=0).max()
     if annotations.attrs.get("has_pixel_coordinates") and (extent >= 2 or crs is None):
-        return geometries.to_numpy()
-    if crs is not None and geometries.crs is not None:
+        image = Georeferencing(transform=image.base_transform)
+    elif crs is not None and geometries.crs is not None:
         geometries = geometries.to_crs(crs)
     elif (
         geometries.crs is not None
-        and not image._is_georeferenced
+        and not (crs or image.transform != image.base_transform)
         and (geometries.crs.is_projected or (0 < extent < 2 and len(geometries) > 1))
     ):
         raise ValueError(
@@ -103,6 +110,93 @@ def _encode_classes(classes: Any, ignore_label: Any) -> tuple[IndexArray, ClassA
     return indices + 1, table
 
 
+def _split_geometries(geometries: Any, buffer: float, box: Any) -> tuple[Any, IndexArray]:
+    """Return the simple parts that touch `box` in the order of drawing, and the owner of each."""
+    shapely = import_extra("shapely", "geo")
+    owners = np.flatnonzero(np.isfinite(shapely.bounds(geometries)).all(axis=1))
+    parts = shapely.make_valid(geometries[owners], method="structure")  # Outlines may cross.
+    for _ in range(2):  # A collection may hold multi-part geometries.
+        parts, part_owners = shapely.get_parts(parts, return_index=True)
+        owners = owners[part_owners]
+    is_inside = shapely.intersects(parts, box)
+    parts, owners = parts[is_inside], owners[is_inside]
+    dimensions = shapely.get_dimensions(parts)
+    is_polygon = dimensions == 2
+    sizes = np.where(is_polygon, shapely.area(parts), shapely.length(parts))
+    is_subpixel = is_polygon & (sizes < 1)  # Such a polygon may contain no pixel center.
+    parts[is_subpixel] = shapely.point_on_surface(parts[is_subpixel])
+    if buffer:  # A disc of the minimum radius always contains a pixel center.
+        parts[~is_polygon] = shapely.buffer(parts[~is_polygon], max(buffer, math.sqrt(0.51)))
+    order = np.lexsort((-sizes, -dimensions))
+    return parts[order], owners[order]
+
+
+class PixelAnnotations:
+    """Annotations in the pixel coordinates of an image, which are rasterized by windows."""
+
+    def __init__(
+        self, annotations: Any, image: Any, column: str | None, buffer: float, ignore_label: Any
+    ) -> None:
+        shapely, self._ignore_label = import_extra("shapely", "geo"), ignore_label
+        annotations, classes = _select_annotations(annotations, column)
+        self._shape, location = image.shape, getattr(image, "metadata", image)
+        planes = _get_planes(annotations, self._shape)
+        geometries = _convert_to_pixels(annotations, location)
+        indices, self.classes = _encode_classes(classes, ignore_label)
+        depth, height, width = (1, *self._shape)[-3:]
+        geometries = np.where((planes >= 0) & (planes < depth), geometries, None)
+        self.parts, owners = _split_geometries(geometries, buffer, shapely.box(0, 0, width, height))
+        self._planes, self._indices = planes[owners], indices[owners]
+        self._tree = shapely.STRtree(self.parts)
+        self.n_annotations, self._n_inside = len(geometries), len(np.unique(owners))
+        crs = annotations.crs if get_ground_crs(location) else None
+        self._description = (
+            f"they span {annotations.total_bounds.tolist()} in "
+            f"{f'CRS {crs.name}' if crs else "the image's units"}, and the image has shape "
+            f"{self._shape} and transform {location.transform}"
+        )
+
+    def report_outside(self, has_labels: bool) -> None:
+        """Raise if no pixel `has_labels`, and warn if some annotations lie outside the image."""
+        if not has_labels:
+            raise ValueError(f"No annotation lies within the image: {self._description}.")
+        if n_outside := self.n_annotations - self._n_inside:
+            message = f"{n_outside} of {self.n_annotations} annotations lie outside the image."
+            warnings.warn(message, stacklevel=3)
+
+    def list_boxes(self) -> IndexArray:
+        """Return the first and last pixel index of each part, as (n_parts, 2, ndim)."""
+        corners = import_extra("shapely", "geo").bounds(self.parts).reshape(-1, 2, 2)[..., ::-1]
+        boxes = np.dstack([np.column_stack([self._planes] * 2), corners])[..., -len(self._shape) :]
+        return np.asarray(boxes.clip(0, np.subtract(self._shape, 1)), np.intp)
+
+    def burn_indices(self, window: tuple[slice, ...]) -> IndexArray:
+        """Return each pixel's index into `classes`, counted from 1, or 0 if it has none."""
+        shapely, features = import_extra("shapely", "geo"), import_extra("rasterio.features", "io")
+        planes, rows, columns = (slice(0, 1), *window)[-3:]
+        shape = [span.stop - span.start for span in (planes, rows, columns)]
+        burned = np.zeros(shape, np.min_scalar_type(len(self.classes)))
+        box = shapely.box(columns.start, rows.start, columns.stop, rows.stop)
+        found = np.sort(self._tree.query(box, "intersects"))
+        transform = import_extra("rasterio", "io").Affine.translation(columns.start, rows.start)
+        for z in set(self._planes[found].tolist()) & set(range(planes.start, planes.stop)):
+            selected = found[self._planes[found] == z]
+            pairs = zip(self.parts[selected], self._indices[selected].tolist(), strict=True)
+            with ignore_missing_georeferencing():
+                features.rasterize(pairs, out=burned[z - planes.start], transform=transform)
+        return burned.reshape(shape[-len(window) :])
+
+    def decode_indices(self, burned: IndexArray) -> ClassArray:
+        """Return the mask of classes for the result of `burn_indices`."""
+        table, ignore_label = self.classes, self._ignore_label
+        if table.dtype.kind in "iuf" and isinstance(ignore_label, int | float | np.number):
+            dtype = np.result_type(table, np.min_scalar_type(ignore_label))
+            return np.concatenate([[ignore_label], table]).astype(dtype)[burned]
+        values, is_labeled = np.zeros(burned.shape, table.dtype), burned > 0
+        values[is_labeled] = table[burned[is_labeled] - 1]
+        return np.ma.masked_array(values, ~is_labeled)
+
+
 def rasterize_annotations(
     annotations: Any,
     image: Any,
@@ -124,12 +218,13 @@ def rasterize_annotations(
         The geometries and their classes, such as a GeoPackage, GeoJSON, Shapefile, or a CSV with
         the columns "lon" and "lat", or "x" and "y". They are reprojected to the CRS of `image`.
         If `image` is not georeferenced, or the file is from QuPath, they are in pixel
-        coordinates: x is the column and y the row, from the top left corner.
+        coordinates: x is the column and y the row, from the top left corner at full resolution.
     image : path, DataArray, array, Segmentation or FeatureImage
         Supplies the shape and the georeferencing. The pixels of a file are not read. A volume
         needs annotations with QuPath's planes.
     column : str, optional
-        The column of classes; needed if there are several. Rows without a class are skipped.
+        The column of classes; needed if there are several and none is "classification". Rows
+        without a class are skipped.
     buffer : float, default=0.0
         A radius, in pixels, by which points and lines are widened.
     ignore_label : scalar, default=-1
@@ -163,55 +258,9 @@ def rasterize_annotations(
     [[4, 4, -1, 7], [4, 4, -1, -1]]
     """
     buffer = check_real(buffer, "buffer", 0)
-    annotations, classes = _select_annotations(annotations, column)
     if not isinstance(image, Georeferencing):
         image = open_source(image, ReadRequest(channel_axis, access="header"))
-    shape, location = image.shape, getattr(image, "metadata", image)
-    planes, geometries = _get_planes(annotations, shape), _convert_to_pixels(annotations, location)
-    indices, table = _encode_classes(classes, ignore_label)
-    burned = np.zeros((1, *shape)[-3:], np.min_scalar_type(indices.max()))
-    n_inside = sum(
-        _burn_geometries(geometries[planes == z], indices[planes == z], buffer, burned[z])
-        for z in set(planes.tolist()) & set(range(len(burned)))
-    )
-    if not burned.any():
-        crs = annotations.crs if get_ground_crs(location) else None
-        raise ValueError(
-            f"No annotation lies within the image: they span {annotations.total_bounds.tolist()} "
-            f"in {f'CRS {crs.name}' if crs else "the image's units"}, and the image has shape "
-            f"{shape} and transform {location.transform}."
-        )
-    if n_outside := len(geometries) - n_inside:
-        message = f"{n_outside} of {len(geometries)} annotations lie outside the image."
-        warnings.warn(message, stacklevel=2)
-    burned = burned.reshape(shape)
-    if table.dtype.kind in "iuf" and isinstance(ignore_label, int | float | np.number):
-        dtype = np.result_type(table, np.min_scalar_type(ignore_label))
-        return np.concatenate([[ignore_label], table]).astype(dtype)[burned]
-    return np.ma.masked_array(
-        np.concatenate([np.zeros(1, table.dtype), table])[burned], burned == 0
-    )
-
-
-def _burn_geometries(geometries: Any, indices: IndexArray, buffer: float, out: IndexArray) -> int:
-    """Rasterize `geometries` with the values `indices`, and count those that touch the image."""
-    shapely, features = import_extra("shapely", "geo"), import_extra("rasterio.features", "io")
-    owners = np.flatnonzero(np.isfinite(shapely.bounds(geometries)).all(axis=1))
-    parts = shapely.make_valid(geometries[owners], method="structure")  # Outlines may cross.
-    for _ in range(2):  # A collection may hold multi-part geometries.
-        parts, part_owners = shapely.get_parts(parts, return_index=True)
-        owners = owners[part_owners]
-    is_inside = shapely.intersects(parts, shapely.box(0, 0, *out.shape[::-1]))
-    parts, owners = parts[is_inside], owners[is_inside]
-    if len(parts) == 0:
-        return 0
-    dimensions = shapely.get_dimensions(parts)
-    is_polygon = dimensions == 2
-    sizes = np.where(is_polygon, shapely.area(parts), shapely.length(parts))
-    is_subpixel = is_polygon & (sizes < 1)  # Such a polygon may contain no pixel center.
-    parts[is_subpixel] = shapely.point_on_surface(parts[is_subpixel])
-    if buffer:  # A disc of the minimum radius always contains a pixel center.
-        parts[~is_polygon] = shapely.buffer(parts[~is_polygon], max(buffer, math.sqrt(0.51)))
-    order = np.lexsort((-sizes, -dimensions))
-    features.rasterize(zip(parts[order], indices[owners[order]].tolist(), strict=True), out=out)
-    return len(np.unique(owners))
+    located = PixelAnnotations(annotations, image, column, buffer, ignore_label)
+    burned = located.burn_indices(tuple(slice(0, size) for size in image.shape))
+    located.report_outside(bool(burned.any()))
+    return located.decode_indices(burned)

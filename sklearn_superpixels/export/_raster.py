@@ -11,7 +11,7 @@ from .._core.rendering import render_image, select_slice
 from .._core.segmentation import Segmentation, as_segmentation
 from .._core.sources import get_source
 from .._io.data_arrays import is_data_array
-from .._io.files import is_path
+from .._io.files import is_image_view, is_path
 from .._io.masks import read_label_map
 from .._io.writing import (
     TIFF_SUFFIXES,
@@ -47,7 +47,8 @@ def _write_geotiff(
 def _make_ome_sizes(segmentation: Segmentation) -> dict[str, Any]:
     """Return the pixel size as OME attributes. Only a file's is known to be in micrometers."""
     sizes = segmentation.pixel_size or segmentation.spacing or ()
-    is_metric = segmentation.pixel_size and is_path(get_source(segmentation).image)
+    image = get_source(segmentation).image
+    is_metric = segmentation.pixel_size and (is_path(image) or is_image_view(image))
     attributes: dict[str, Any] = {}
     for axis, size in zip("XYZ", sizes[::-1], strict=False):
         attributes[f"PhysicalSize{axis}"] = size

@@ -49,11 +49,16 @@ def _check_array_or_path(array: Any, name: str) -> None:
         )
 
 
-def open_image(
-    image: Any, channel_axis: ChannelAxis, labels: LargeArray | None = None
+def open_large_image(
+    image: Any,
+    channel_axis: ChannelAxis,
+    labels: LargeArray | None = None,
+    spatial_shape: tuple[int, ...] | None = None,
 ) -> LargeArray:
     _check_array_or_path(image, "image")
-    opened = open_source(image, ReadRequest(channel_axis, labels and labels.shape, "windows"))
+    opened = open_source(
+        image, ReadRequest(channel_axis, labels.shape if labels else spatial_shape, "windows")
+    )
     (array, axis, metadata), shape, layout = opened, opened.shape, None
     if labels is not None:
         if labels.shape != shape:

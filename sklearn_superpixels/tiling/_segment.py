@@ -25,7 +25,7 @@ from .._segmentation import get_settings, resolve_settings
 from .._utils.arrays import CountArray, ImageArray, IndexArray
 from .._utils.validation import InvalidParameter
 from ._allocation import plan_tiles, segment_tile
-from ._inputs import LargeArray, open_image
+from ._inputs import LargeArray, open_large_image
 from ._objects import check_tiled_mergers, make_object_tasks, store_labels
 from ._output import UNFINISHED_LABEL, assemble_tiles, check_out, mark_on_failure, write_geotiff
 from ._pipelines import ModelSteps, split_model
@@ -222,7 +222,10 @@ def segment_tiled(
             f"only pixel-feature steps before one; got {segmenter!r}."
         )
     check_tiled_mergers(steps)
-    settings, large_image = get_settings(steps.segmenter), open_image(image, steps.channel_axis)
+    settings, large_image = (
+        get_settings(steps.segmenter),
+        open_large_image(image, steps.channel_axis),
+    )
     metadata, verbose = large_image.metadata, verbose or steps.segmenter.verbose
     check_calibration(getattr(steps.segmenter, "calibration_", {}), metadata)
     # The count from `segment_size` is resolved again when the valid pixels are known.

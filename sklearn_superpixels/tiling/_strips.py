@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._io.raster import RasterArray
+from .._io.remapping import StackedArray
 from .._utils.arrays import ImageArray
 
 STRIP_HEIGHT = 128  # Rows that are decoded and cached together.
@@ -15,7 +16,7 @@ MAX_CACHE_BYTES = 400 << 20
 class StripCache:
     """Keeps the rows of the latest windows, which each window beside them would decode again."""
 
-    def __init__(self, array: RasterArray) -> None:
+    def __init__(self, array: RasterArray | StackedArray) -> None:
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
         self._strips: dict[int, ImageArray] = {}  # The least recently used comes first.
         self._lock, self._capacity = threading.Lock(), 0
@@ -53,5 +54,6 @@ class StripCache:
 
 def cache_strips(array: Any) -> Any:
     """Wrap `array` in a `StripCache` if it is a raster whose blocks span its width."""
-    has_strips = isinstance(array, RasterArray) and array.chunks[1] >= array.shape[1]
+    chunks = array.chunks if isinstance(array, RasterArray | StackedArray) else None
+    has_strips = isinstance(chunks, tuple) and chunks[1] >= array.shape[1]
     return StripCache(array) if has_strips else array

@@ -19,7 +19,7 @@ from .._feature_extraction.table import ImageKind, ImageSummary, Measurements, T
 from .._io.axes import ChannelAxis, is_auto
 from .._utils.arrays import FloatArray, ImageArray, IndexArray
 from .._utils.validation import InvalidParameter
-from ._inputs import LargeArray, open_image, open_labels
+from ._inputs import LargeArray, open_labels, open_large_image
 from ._pipelines import ModelSteps, split_model
 from ._pixel_features import make_feature_source
 from ._regions import LabelRestriction, SegmentMeasurements, measure_segments
@@ -94,7 +94,7 @@ def open_table_inputs(
     """Open `image` and `labels`, taking the options that are not given from `steps`."""
     large_labels = open_labels(labels)
     channel_axis = steps.channel_axis if is_auto(channel_axis) else channel_axis
-    large_image = open_image(image, channel_axis, large_labels)
+    large_image = open_large_image(image, channel_axis, large_labels)
     sources = [large_image.source, large_labels.source]
     return TableInputs(
         large_image,

@@ -1,15 +1,23 @@
+import copy
+import itertools
 import pickle
 
 import numpy as np
 import pytest
 from helpers import make_disc_mask, make_random_labels
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse.csgraph import shortest_path
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from sklearn_superpixels import CASSegmenter, Segmentation, SuperpixelPropagation, datasets
+from sklearn_superpixels import (
+    CASSegmenter,
+    Segmentation,
+    SuperpixelFeatures,
+    SuperpixelPropagation,
+    datasets,
+)
 from sklearn_superpixels._classification import harmonic, links
 from sklearn_superpixels._classification.contrast import ImageGraph, compute_similarities
 from sklearn_superpixels.graph import adjacency
@@ -112,3 +120,45 @@ def test_constant_volume_is_split_by_distance():
 def test_invalid_parameter_raises(scenes, name):
     with pytest.raises(ValueError, match=name):
         SuperpixelPropagation(**{name: -1}).fit(scenes[1], scenes[3])
+
+
+def test_many_labels_of_one_class_do_not_take_the_links(rng):
+    table = rng.normal(size=(400, 2))
+    segmentation = Segmentation.from_labels(np.arange(400).reshape(20, 20))
+    clicks = np.full((20, 20), -1)
+    clicks[:8], clicks[8, ::4] = 0, 1  # The features say nothing about the class.
+    model = SuperpixelPropagation("precomputed").fit([(segmentation, table)], [clicks])
+    X = [(segmentation, rng.normal(size=(400, 2)))]
+    balanced = model.predict_segment_proba(X)[0][:, 1].mean()
+    assert_allclose(model.class_weights_, [7.5 / 160, 1])
+    model.class_weights_[:] = 1
+    assert 3 * model.predict_segment_proba(X)[0][:, 1].mean() < balanced < 0.5
+
+
+def test_tissues_that_differ_in_the_density_of_nuclei(rng):
+    truth = np.indices((512, 512))[1] // 256
+    centers = rng.random(truth.shape) < np.where(truth, 0.4, 0.05) / 110
+    nuclei = ndimage.gaussian_filter((ndimage.distance_transform_edt(~centers) < 6) * 1.0, 0.8)
+    image = np.add((230, 170, 200), nuclei[..., None] * np.array([-140, -110, -50]))
+    image, annotations = (
+        rng.normal(image, 8).clip(0, 255).astype(np.uint8),
+        np.full(truth.shape, -1),
+    )
+    for top, left in itertools.product((40, 230, 420), (90, 370)):
+        annotations[top : top + 40, left : left + 40] = truth[top, left]
+    model, X = SuperpixelPropagation(), CASSegmenter(segment_size=100).fit_transform([image])
+    assert (model.fit_predict(X, [annotations])[0] == truth).mean() > 0.96
+    assert model.has_mixtures_
+
+
+def test_precomputed_graphs_follow_edited_images():
+    [image], [mask] = datasets.make_scenes(1, random_state=0)
+    [segmentation] = CASSegmenter(100).fit_transform([image])
+    X = [(segmentation, SuperpixelFeatures("color").fit_transform([segmentation]))]
+    clicks = np.where(np.indices(mask.shape).sum(axis=0) == 60, mask, -1)
+    model = SuperpixelPropagation("precomputed").fit(X, [clicks])
+    [before] = model.predict_segment_proba(X)
+    image[:] = image[::-1]
+    [after], [expected] = map(model.predict_segment_proba, (X, copy.deepcopy(X)))
+    assert np.array_equal(after, expected)
+    assert not np.array_equal(after, before)

@@ -29,7 +29,7 @@ def assert_same(first, second):
 def test_function_and_estimator_agree(function, estimator, batch):
     defaults = {k: p.default for k, p in inspect.signature(function).parameters.items()}
     del defaults["image"], defaults["mask"]
-    assert {**defaults, "verbose": False} == estimator().get_params()
+    assert {**defaults, "memory": None, "verbose": False} == estimator().get_params()
     assert_same(estimator(40).fit_transform(batch), [function(image, 40) for image in batch])
 
 
