@@ -3,9 +3,12 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 lazy from .._utils.validation import InvalidParameter
+lazy from .classify import classify_files
 lazy from .compile import compile_kernels
 lazy from .segment import segment_files
 
@@ -30,7 +33,22 @@ def _parse_channel_axis(text: str) -> str | int | None:
         ) from None
 
 
-def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
+def _parse_number_or_text(text: str) -> float | str | None:
+    """Return an integer, a float, None for "none", or else `text`, which its user checks."""
+    for convert in (int, float):
+        with suppress(ValueError):
+            return convert(text)
+    return None if text.lower() == "none" else text
+
+
+def _parse_series(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _add_shared_arguments(
+    parser: argparse.ArgumentParser, n_segments: int | None
+) -> tuple[Any, Any]:
+    """Add the shared options. Return the functions that add further settings and outputs."""
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="an image, or a directory of images")
     add(
@@ -45,6 +63,8 @@ def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--jobs", type=int, default=-1, metavar="N", help="threads (default: all cores)")
     add("--overwrite", action="store_true", help="replace existing outputs, but never an input")
     add("-q", "--quiet", action="store_true", help="show no progress bar")
+    add("--series", type=_parse_series, help="the index or name of the image in each file")
+    add("--level", type=int, help="the pyramid level or overview; 0 is full resolution")
 
     group = parser.add_argument_group("segmentation")
     add, add_exclusive = group.add_argument, group.add_mutually_exclusive_group().add_argument
@@ -59,19 +79,13 @@ def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
         "-n",
         "--n-segments",
         type=int,
-        default=400,
+        default=n_segments,
         metavar="N",
-        help="segments per image (default: 400)",
+        help=f"segments per image (default: {n_segments or 'from its size'})",
     )
     add_exclusive("--segment-size", type=float, metavar="SIZE", help="the mean area or volume")
     add("--min-size", type=float, metavar="SIZE", help="the minimum area or volume")
     add("--max-size", type=float, metavar="SIZE", help="the maximum area or volume")
-    add(
-        "--spacing",
-        type=_parse_spacing,
-        metavar="[Z,]Y,X",
-        help="the pixel size, or 'metadata' to read it from each file; SIZE is in its units",
-    )
     add(
         "--channel-axis",
         type=_parse_channel_axis,
@@ -83,11 +97,11 @@ def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
         "--tile-size",
         type=int,
         metavar="PIXELS",
-        help="segment by tiles, for images that do not fit in memory; writes TIFF labels only",
+        help="work by tiles of this side, for images that do not fit in memory",
     )
 
-    add = parser.add_argument_group("outputs").add_argument
-    add("--format", choices=("tif", "png"), default="tif", help="of NAME_labels (default: tif)")
+    outputs = parser.add_argument_group("outputs")
+    add = outputs.add_argument
     add("--overlay", action="store_true", help="write NAME_overlay.png")
     add(
         "--polygons",
@@ -103,7 +117,45 @@ def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help="simplify the polygons (default: 0, pixel edges)",
     )
-    add("--features", action="store_true", help="write NAME_features.csv, one row per segment")
+    return group.add_argument, add
+
+
+def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
+    add_setting, add_output = _add_shared_arguments(parser, 400)
+    add_setting(
+        "--spacing",
+        type=_parse_spacing,
+        metavar="[Z,]Y,X",
+        help="the pixel size, or 'metadata' to read it from each file; SIZE is in its units",
+    )
+    add_setting(
+        "--distance-threshold",
+        type=_parse_number_or_text,
+        metavar="COST",
+        help="merge the segments into objects, up to this cost or 'auto'",
+    )
+    add_output(
+        "--format", choices=("tif", "png"), default="tif", help="of NAME_labels (default: tif)"
+    )
+    add_output(
+        "--features",
+        action="store_true",
+        help="write NAME_features.csv, one row per segment, and add its columns to the polygons",
+    )
+
+
+def _add_classify_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("training").add_argument
+    add("--labels", required=True, type=Path, metavar="PATH", help="a mask, points or polygons")
+    add("--column", metavar="NAME", help="the column of classes, if there are several")
+    add(
+        "--ignore-label",
+        type=_parse_number_or_text,
+        default=-1,
+        metavar="VALUE",
+        help="the value of a mask's unlabeled pixels, or 'none' (default: -1, and no-data)",
+    )
+    _add_shared_arguments(parser, None)
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -112,6 +164,10 @@ def _make_parser() -> argparse.ArgumentParser:
     description = "segment images, and write labels, overlays, polygons and features"
     _add_segment_arguments(
         commands.add_parser("segment", help=description, description=description)
+    )
+    description = "train on a mask, points or polygons, and write a class map of each image"
+    _add_classify_arguments(
+        commands.add_parser("classify", help=description, description=description)
     )
     description = "compile all kernels into the cache, so that later calls start at once"
     commands.add_parser("compile", help=description, description=description)
@@ -122,7 +178,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with the arguments `argv`, and return its exit status."""
     options = _make_parser().parse_args(argv)
     try:
-        return segment_files(options) if options.command == "segment" else compile_kernels()
+        if options.command == "compile":
+            return compile_kernels()
+        return segment_files(options) if options.command == "segment" else classify_files(options)
     except (InvalidParameter, ImportError, OSError) as error:
         print(f"superpixels: error: {error}", file=sys.stderr)
         return USAGE_ERROR_STATUS

@@ -1,84 +1,44 @@
 """The `segment` subcommand."""
 
 import csv
-import os
 import re
-import sys
-import warnings
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from .._core.segmentation import Segmentation
 from .._feature_extraction.descriptors import DEFAULT_GROUPS
 from .._feature_extraction.region import SuperpixelFeatures
 from .._io.aliasing import InputStorage
-from .._io.georeferencing import MISSING_GEOREFERENCING_PATTERN
-from .._io.readers import is_image_file
 from .._io.writing import write_atomically
+from .._merging.merger import RegionMerger
 from .._segmentation import get_settings
 from .._segmentation.cas_segmenter import CASSegmenter
 from .._segmentation.dslic_segmenter import DSLICSegmenter
-from .._utils.arrays import ObjectArray
+from .._utils.arrays import FloatArray, ObjectArray
 from .._utils.parallel import count_jobs, track_progress
 from .._utils.validation import InvalidParameter, check_real, import_extra
 from ..export import write_overlay, write_polygons, write_raster
 from ..tiling import segment_tiled
-
-type Writer = Callable[[Segmentation, Path], None]
+from .files import (
+    check_input,
+    check_outputs,
+    list_images,
+    make_output_names,
+    open_input,
+    report_errors,
+    report_failures,
+    show_warnings,
+    shows_progress,
+)
 
 SEGMENTERS = frozendict(cas=CASSegmenter, dslic=DSLICSegmenter)
-MAX_LISTED_FILES = 10
 FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r", "\n")
-
-_current_input: ContextVar[Path | None] = ContextVar("current_input", default=None)
-
-
-def _print_message(path: Path | None, message: object) -> None:
-    # The carriage return moves to the start of the line that the progress bar occupies.
-    sys.stderr.write("\r\033[K" * sys.stderr.isatty() + f"superpixels: {path}: {message}\n")
-
-
-def _report_skipped_files(directory: Path, entries: list[Path], images: list[Path]) -> None:
-    """Name the files that are no images, except hidden ones and those named after an image."""
-    stems = {path.name.partition(".")[0] for path in images} | {""}
-    names = [p.name for p in entries if p.name.partition(".")[0] not in stems and p.is_file()]
-    if names:
-        listed = ", ".join(names[:MAX_LISTED_FILES]) + ", ..." * (len(names) > MAX_LISTED_FILES)
-        _print_message(directory, f"skipped {len(names)} unreadable or non-image files: {listed}")
-
-
-def _list_images(inputs: Iterable[Path]) -> list[Path]:
-    """Expand directories, and drop repeated paths. A directory without images stays in the list."""
-    paths: dict[Path, Path] = {}
-    for path in inputs:
-        entries = sorted(path.iterdir()) if path.is_dir() else []
-        children = list(filter(is_image_file, entries))
-        _report_skipped_files(path, entries, children)
-        for child in children or [path]:
-            paths.setdefault(child.parent.resolve() / child.name, child)
-    return list(paths.values())
-
-
-def _make_output_names(paths: list[Path]) -> list[str]:
-    """Return each path's stem, extended where needed to be unique on case-insensitive systems."""
-    names, extension_count = [path.stem for path in paths], 0
-    while max((counts := Counter(map(str.casefold, names))).values()) > 1:
-        for index, (path, name) in enumerate(zip(paths, names, strict=True)):
-            if counts[name.casefold()] > 1:
-                parent_name = path.parent.resolve().name
-                options = [f"{name}_{path.suffix[1:]}", f"{parent_name}_{name}", f"{name}_{index}"]
-                names[index] = options[min(extension_count, 2)]
-        extension_count += 1
-    return names
 
 
 def _escape_text(text: str) -> str:
@@ -93,14 +53,17 @@ def _name_columns(names: ObjectArray, band_names: tuple[str, ...] | None) -> lis
     renamed = [
         re.sub(r"band_(\d+)", lambda match: band_names[int(match[1])], name) for name in names
     ]
-    return renamed if len(set(renamed)) == len(renamed) else list(names)
+    return renamed if len(set(map(str.lower, renamed))) == len(renamed) else list(names)
 
 
-def _write_features(segmentation: Segmentation, path: Path) -> None:
+def _compute_features(segmentation: Segmentation) -> tuple[list[str], FloatArray]:
     features = SuperpixelFeatures(("bands", *DEFAULT_GROUPS))
     table = features.fit_transform([segmentation])
-    names = _name_columns(features.get_feature_names_out(), segmentation.band_names)
-    file_name = _escape_text(segmentation.image.name)
+    return _name_columns(features.get_feature_names_out(), segmentation.band_names), table
+
+
+def _write_features(names: list[str], table: FloatArray, file_name: str, path: Path) -> None:
+    file_name = _escape_text(file_name)
     with (
         write_atomically(path) as temporary_path,
         temporary_path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
@@ -116,93 +79,88 @@ def _write_labels(segmentation: Segmentation, path: Path) -> None:
     write_raster(segmentation, path, nodata=nodata if needs_value else None)
 
 
-def _select_writers(options: Namespace) -> dict[str, Writer]:
-    """Return the writer of each requested output, by the ending of its file name."""
-    writers: dict[str, Writer] = {f"_labels.{options.format}": _write_labels}
+def _select_suffixes(options: Namespace) -> dict[str, str]:
+    """Return the suffix of each requested output."""
+    suffixes = {"labels": options.format}
     import_extra("tifffile", "io")
     if options.overlay:
-        writers["_overlay.png"] = write_overlay
+        suffixes["overlay"] = "png"
     if options.polygons:
         import_extra("geopandas", "geo")
-        tolerance = check_real(options.tolerance, "--tolerance", 0)
-        writers[f"_polygons.{options.polygons}"] = partial(write_polygons, tolerance=tolerance)
+        check_real(options.tolerance, "--tolerance", 0)
+        suffixes["polygons"] = options.polygons
     if options.features:
-        writers["_features.csv"] = _write_features
-    if options.tile_size is not None and list(writers) != ["_labels.tif"]:
-        raise InvalidParameter("--tile-size writes TIFF labels only; remove the other outputs.")
-    return writers
+        suffixes["features"] = "csv"
+    if options.tile_size is not None and (
+        options.overlay or options.features or options.format != "tif"
+    ):
+        raise InvalidParameter(
+            "--tile-size writes TIFF labels and polygons only; remove the other outputs."
+        )
+    return suffixes
+
+
+def _write_outputs(path: Path, outputs: dict[str, Path], model: Any, options: Namespace) -> None:
+    check_input(path)
+    image = path if options.level is options.series is None else open_input(path, options)
+    properties = None
+    if options.tile_size is not None:
+        result = segment_tiled(model, image, tile_size=options.tile_size, out=outputs["labels"])
+    else:
+        [result] = clone(model).fit_transform([image])
+        _write_labels(result, outputs["labels"])
+    if "overlay" in outputs:
+        write_overlay(result, outputs["overlay"])
+    if "features" in outputs:
+        names, table = _compute_features(result)
+        _write_features(names, table, path.name, outputs["features"])
+        properties = dict(zip(names, table.T, strict=True))
+    if "polygons" in outputs:
+        settings = {"tolerance": options.tolerance, "tile_size": options.tile_size}
+        write_polygons(result, outputs["polygons"], properties, **settings)
 
 
 def _segment_file(
-    path: Path,
-    outputs: dict[Path, Writer],
-    *,
-    segmenter: Any,
-    inputs: InputStorage,
-    options: Namespace,
+    path: Path, outputs: dict[str, Path], *, model: Any, inputs: InputStorage, options: Namespace
 ) -> bool:
     """Write the `outputs` of one input, and return whether that succeeded."""
-    _current_input.set(path)
-    try:
-        if path.is_dir():
-            raise ValueError("The directory contains no image files.")
-        for output in filter(os.path.lexists, outputs):
-            if inputs.is_changed_by(output):
-                raise ValueError(f"{output} is an input. Choose another output directory.")
-            if not options.overwrite:
-                raise ValueError(f"{output} exists. Pass --overwrite to replace it.")
-        if options.tile_size is not None:
-            segment_tiled(segmenter, path, tile_size=options.tile_size, out=next(iter(outputs)))
-            return True
-        [segmentation] = clone(segmenter).fit_transform([path])
-        for output, write in outputs.items():
-            write(segmentation, output)
-    except Exception as error:  # Decoders raise many types, and the other inputs must still run.
-        message = str(error).removeprefix("At position 0 of the batch: ")
-        _print_message(path, f"error: {message or type(error).__name__}")
-        return False
-    return True
+    with report_errors(path):
+        check_outputs(outputs.values(), inputs, options)
+        _write_outputs(path, outputs, model, options)
+        return True
+    return False
+
+
+def _make_model(options: Namespace, n_jobs: int) -> Any:
+    """Return the segmenter and any merger. An invalid option raises once, not for each input."""
+    names = ("segment_size", "min_size", "max_size", "spacing", "channel_axis")
+    parameters = {name: getattr(options, name) for name in names}
+    segmenter = SEGMENTERS[options.method](options.n_segments, **parameters, n_jobs=n_jobs)
+    get_settings(segmenter)
+    if options.distance_threshold is None:
+        return segmenter
+    (merger := RegionMerger(distance_threshold=options.distance_threshold))._check_parameters()
+    return make_pipeline(segmenter, merger)
 
 
 def segment_files(options: Namespace) -> int:
     """Process every input. Return 0 if all succeeded, and 1 otherwise."""
-    paths, writers = _list_images(options.inputs), _select_writers(options)
-    n_jobs = count_jobs(options.jobs)
+    paths, suffixes = list_images(options.inputs), _select_suffixes(options)
+    n_jobs, directory = count_jobs(options.jobs), options.output_directory
     # Tiles are run from the main thread, which alone receives an interrupt.
     n_workers = min(n_jobs, len(paths)) if options.tile_size is None else 1
-    segmenter = SEGMENTERS[options.method](
-        options.n_segments,
-        segment_size=options.segment_size,
-        min_size=options.min_size,
-        max_size=options.max_size,
-        spacing=options.spacing,
-        channel_axis=options.channel_axis,
-        n_jobs=n_jobs // n_workers,
-    )
-    get_settings(segmenter)  # An invalid option is reported once, not for each input.
-    options.output_directory.mkdir(parents=True, exist_ok=True)
+    model = _make_model(options, n_jobs // n_workers)
+    directory.mkdir(parents=True, exist_ok=True)
     outputs = [
-        {options.output_directory / f"{name}{ending}": write for ending, write in writers.items()}
-        for name in _make_output_names(paths)
+        {kind: directory / f"{name}_{kind}.{suffix}" for kind, suffix in suffixes.items()}
+        for name in make_output_names(paths)
     ]
-    inputs = InputStorage(paths)
-    segment_file = partial(_segment_file, segmenter=segmenter, inputs=inputs, options=options)
-    shows_progress = not options.quiet and find_spec("tqdm") is not None
-    with warnings.catch_warnings(), ThreadPoolExecutor(n_workers) as executor:
-        warnings.filterwarnings("always", category=UserWarning, module="sklearn_superpixels")
-        # A library's catch_warnings in one worker can restore these filters under another worker.
-        warnings.filterwarnings("ignore", MISSING_GEOREFERENCING_PATTERN)
-        warnings.showwarning = lambda message, *_, **__: _print_message(
-            _current_input.get(), f"warning: {message}"
-        )
+    segment_file = partial(_segment_file, model=model, inputs=InputStorage(paths), options=options)
+    with show_warnings(), ThreadPoolExecutor(n_workers) as executor:
         map_files = map if n_workers == 1 else partial(executor.map, buffersize=8 * n_workers)
         results = map_files(segment_file, paths, outputs)
         try:
-            n_failures = len(paths) - sum(
-                track_progress(results, len(paths), "image", shows_progress)
-            )
+            n_successes = sum(track_progress(results, len(paths), "image", shows_progress(options)))
         finally:
             executor.shutdown(cancel_futures=True)
-    if n_failures:
-        print(f"superpixels: {n_failures} of {len(paths)} inputs failed", file=sys.stderr)
-    return int(n_failures > 0)
+    return report_failures(n_successes, len(paths))

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._utils.validation import InvalidParameter, import_extra
 from .aliasing import InputStorage
+from .classes import Legend
 from .files import GDAL_SIDECAR_SUFFIXES
 from .georeferencing import Georeferencing, convert_to_rasterio, ignore_missing_georeferencing
 
@@ -70,8 +71,8 @@ def convert_to_raster_dtype(values: np.ndarray) -> np.ndarray:
     """Convert without loss to a dtype that image viewers and GIS programs read."""
     if values.dtype.kind not in "buif":
         raise InvalidParameter(
-            f"A raster holds numbers, but the values have dtype {values.dtype}. Encode them as "
-            "integers, or write polygons."
+            f"A raster holds real numbers, or one band of text, but the values have dtype "
+            f"{values.dtype} and shape {values.shape}."
         )
     if values.dtype.kind == "f":
         return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
@@ -117,6 +118,7 @@ def create_geotiff(
     *,
     nodata: float | None,
     is_color: bool = False,
+    legend: Legend | None = None,
 ) -> Iterator[GeoTiffWriter]:
     """Create a tiled, compressed GeoTIFF of `shape`, (height, width, ...), atomically."""
     rasterio = import_extra("rasterio", "io")
@@ -131,7 +133,7 @@ def create_geotiff(
                 count=int(np.prod(shape[2:])),
                 dtype=dtype,
                 nodata=nodata,
-                photometric="rgb" if is_color else "minisblack",
+                photometric="rgb" if is_color else "palette" if legend else "minisblack",
                 alpha="yes" if is_color and shape[2] == 4 else "unspecified",
                 tiled=True,
                 blockxsize=GEOTIFF_BLOCK_SIDE,
@@ -142,5 +144,10 @@ def create_geotiff(
                 **convert_to_rasterio(location),
             )
         with dataset:
+            if legend:
+                dataset.write_colormap(1, legend.colors)
+                dataset.update_tags(1, **legend.tags)
             yield GeoTiffWriter(dataset)
         _check_complete(temporary_path, path)
+        if legend:
+            legend.write_categories(temporary_path)

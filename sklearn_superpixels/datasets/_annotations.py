@@ -148,7 +148,7 @@ class PixelAnnotations:
         self.parts, owners = _split_geometries(geometries, buffer, shapely.box(0, 0, width, height))
         self._planes, self._indices = planes[owners], indices[owners]
         self._tree = shapely.STRtree(self.parts)
-        self.n_annotations, self._n_inside = len(geometries), len(np.unique(owners))
+        self.n_annotations, self.inside = len(geometries), set(owners.tolist())
         crs = annotations.crs if get_ground_crs(location) else None
         self._description = (
             f"they span {annotations.total_bounds.tolist()} in "
@@ -160,7 +160,7 @@ class PixelAnnotations:
         """Raise if no pixel `has_labels`, and warn if some annotations lie outside the image."""
         if not has_labels:
             raise ValueError(f"No annotation lies within the image: {self._description}.")
-        if n_outside := self.n_annotations - self._n_inside:
+        if n_outside := self.n_annotations - len(self.inside):
             message = f"{n_outside} of {self.n_annotations} annotations lie outside the image."
             warnings.warn(message, stacklevel=3)
 

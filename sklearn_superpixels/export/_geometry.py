@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from .._utils.arrays import IndexArray, LabelArray, ObjectArray
+from .._utils.arrays import IndexArray, LabelArray, MaskArray, ObjectArray
 from .._utils.validation import import_extra
 
 BATCH_SIZE = 128  # Polygons that are simplified together, unless an island has more.
@@ -39,15 +39,14 @@ def _trace_rings(labels: LabelArray) -> Rings:
     )
 
 
-def _insert_junctions(rings: Rings, shape: tuple[int, ...]) -> Rings:
+def _insert_junctions(rings: Rings, is_corner: MaskArray) -> Rings:
     """Add a vertex wherever the corner of another ring lies on a straight edge.
 
     GDAL omits collinear vertices. Without them, neighbors are simplified and reprojected
     differently, which opens gaps.
     """
-    row_length = shape[1] + 1
+    row_length, is_corner = is_corner.shape[1], is_corner.ravel()
     corners = rings.vertices[:, 1] * row_length + rings.vertices[:, 0]
-    is_corner = np.zeros((shape[0] + 1) * row_length, bool)
     is_corner[corners] = True
     # Follow each edge in steps of one pixel, and go from one ring to the next in a single step.
     offsets, starts_ring = np.diff(corners, prepend=0), np.diff(rings.vertex_rings, prepend=-1) > 0
@@ -62,13 +61,19 @@ def _insert_junctions(rings: Rings, shape: tuple[int, ...]) -> Rings:
     )
 
 
-def make_polygons(labels: LabelArray, n_segments: int) -> ObjectArray:
-    """Return the geometry of each label in pixel coordinates; a MultiPolygon if disconnected."""
+def make_polygons(
+    labels: LabelArray, n_segments: int, is_corner: MaskArray | None = None, origin: Any = (0, 0)
+) -> ObjectArray:
+    """Return the geometry of each label in pixel coordinates; a MultiPolygon if disconnected.
+
+    A tile has an `origin`, and `is_corner` marks the pixel corners at which its neighbors turn.
+    """
     shapely = import_extra("shapely", "geo")
     if n_segments == 0:
         return np.empty(0, object)
-    rings = _insert_junctions(_trace_rings(labels), labels.shape)
-    outlines = shapely.linearrings(rings.vertices, indices=rings.vertex_rings)
+    is_corner = np.zeros(np.add(labels.shape, 1), bool) if is_corner is None else is_corner
+    rings = _insert_junctions(_trace_rings(labels), is_corner)
+    outlines = shapely.linearrings(rings.vertices + origin[::-1], indices=rings.vertex_rings)
     components = shapely.polygons(outlines, indices=rings.ring_components)
     order = np.argsort(rings.component_labels, kind="stable")
     components, component_labels = components[order], rings.component_labels[order]

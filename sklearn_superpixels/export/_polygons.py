@@ -1,91 +1,40 @@
 """Superpixels as GeoDataFrames, GeoJSON and GeoPackage."""
 
-import io
-import re
-from collections import Counter
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .._core.segmentation import Segmentation, as_segmentation, make_region_map
-from .._core.targets import count_overlaps
-from .._io.data_arrays import is_data_array
-from .._io.georeferencing import get_ground_crs, ignore_missing_georeferencing, transform_points
-from .._io.masks import read_label_map
-from .._io.writing import FilePath, check_output_path, write_bytes
+from .._io.classes import Color, make_color
+from .._io.files import is_path
+from .._io.georeferencing import Georeferencing, get_ground_crs, transform_points
+from .._io.masks import open_label_map
+from .._io.metadata import LazyImage
+from .._io.readers import HEADER, open_source
+from .._io.writing import FilePath, check_output_path
+from .._utils.arrays import ObjectArray
 from .._utils.validation import InvalidParameter, check_real, import_extra
+from ._attributes import find_classes, holds_masks, make_attribute_table
 from ._geometry import make_polygons, simplify_polygons
-from ._geopackage import update_geopackage
+from ._vector_files import DRIVERS, QuPathClasses, check_columns, write_batches
+lazy from ._tiled import TiledPolygons
 
-DRIVERS = frozendict({".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG"})
-_INVALID_CHARACTER = re.compile(r"[\0\ud800-\udfff]")
-
-
-def _reduce_to_segments(segmentation: Segmentation, values: Any) -> Any:
-    """Replace a mask by its most frequent value in each segment. Other `values` pass through."""
-    if is_data_array(values) and values.ndim > 1:
-        values = read_label_map(values, segmentation)
-    if getattr(values, "shape", None) != segmentation.shape:
-        return values
-    overlaps, classes = count_overlaps(segmentation.labels, values, None, segmentation.n_segments)
-    indices = np.full(segmentation.n_segments, -1)
-    if overlaps.nnz:
-        indices = np.where(np.diff(overlaps.indptr) > 0, overlaps.argmax(axis=1), -1)
-    return import_extra("pandas", "geo").Series(classes).reindex(indices).array
+MAX_WHOLE_PIXELS = 4096**2  # Larger labels that are not in memory are read by tiles.
+TILE_SIZE = 1024
+MIN_BATCH_VERTICES = 1 << 20  # Each batch opens the file.
 
 
-def _make_attribute_table(segmentation: Segmentation, properties: Any) -> Any:
-    """Return a DataFrame with the column "label", then `properties`. Row i describes label i."""
-    pandas, labels = import_extra("pandas", "geo"), np.arange(segmentation.n_segments)
-    if properties is None:
-        return pandas.DataFrame({"label": labels})
-    if isinstance(properties, pandas.Series):
-        properties = properties.to_frame("value" if properties.name is None else properties.name)
-    elif not isinstance(properties, Mapping | pandas.DataFrame):
-        values = np.asanyarray(
-            _reduce_to_segments(segmentation, properties)
-            if is_data_array(properties)
-            else properties
-        )
-        is_table = values.ndim == 2 and values.shape != segmentation.shape
-        properties = (
-            {f"value_{index}": column for index, column in enumerate(values.T)}
-            if is_table
-            else {"value": values}
-        )
-    if isinstance(properties, Mapping):
-        properties = {
-            name: _reduce_to_segments(segmentation, values) for name, values in properties.items()
-        }
-        if any(np.ndim(values) > 1 for values in properties.values()):
-            raise InvalidParameter(
-                f"Each column of properties must have shape ({len(labels)},) or "
-                f"{segmentation.shape}; got {[np.shape(each) for each in properties.values()]}."
-            )
-        is_constant = all(np.ndim(values) == 0 for values in properties.values())
-        properties = pandas.DataFrame(properties, labels if is_constant else None)
-    if len(properties) != len(labels):
-        raise InvalidParameter(
-            f"properties must have one row for each of the {len(labels)} segments; got "
-            f"{len(properties)}."
-        )
-
-    table = properties.rename(columns=str)
-    if "label" in table.index.names and "label" not in table:
-        table = table.reset_index("label")
-    if "label" not in table:  # A sorted table keeps its original row numbers as its index.
-        is_permuted = table.index.sort_values().equals(pandas.RangeIndex(len(labels)))
-        table.insert(0, "label", table.index if is_permuted else labels)
-    table = table.reset_index(drop=True).sort_values("label", ignore_index=True)
-    if "geometry" in table or not np.array_equal(table["label"], labels):
-        raise InvalidParameter(
-            "properties must have no column 'geometry', and a column 'label' only if it holds "
-            "each segment's label once. Rename the column."
-        )
-    return table[["label", *table.columns.drop("label")]]
+def _make_frame(table: Any, polygons: ObjectArray, location: Georeferencing) -> Any:
+    geopandas, shapely = import_extra("geopandas", "geo"), import_extra("shapely", "geo")
+    if location._is_georeferenced:
+        polygons = shapely.transform(polygons, partial(transform_points, location))
+    return geopandas.GeoDataFrame(table, geometry=polygons, crs=get_ground_crs(location))
 
 
 def make_geodataframe(segmentation: Any, properties: Any = None, *, tolerance: float = 0.0) -> Any:
@@ -124,78 +73,92 @@ def make_geodataframe(segmentation: Any, properties: Any = None, *, tolerance: f
     >>> polygons["crop"].tolist(), polygons.area.tolist()
     (['rye', 'oats'], [3.0, 3.0])
     """
-    geopandas, shapely = import_extra("geopandas", "geo"), import_extra("shapely", "geo")
+    import_extra("geopandas", "geo")
     segmentation, tolerance = as_segmentation(segmentation), check_real(tolerance, "tolerance", 0)
     if segmentation.ndim != 2:
         raise ValueError(f"Polygons need a 2-D segmentation; got shape {segmentation.shape}.")
-    table = _make_attribute_table(segmentation, properties)
+    table = make_attribute_table(segmentation, properties)
     polygons = make_polygons(segmentation.labels, segmentation.n_segments)
     if tolerance and len(polygons):
         polygons = simplify_polygons(polygons, make_region_map(segmentation).adjacency, tolerance)
-    if segmentation._is_georeferenced:
-        polygons = shapely.transform(polygons, partial(transform_points, segmentation))
-    return geopandas.GeoDataFrame(table, geometry=polygons, crs=get_ground_crs(segmentation))
+    return _make_frame(table, polygons, segmentation)
 
 
-def _check_columns(table: Any, driver: str) -> None:
-    """Raise for the names and values that GDAL would change or drop."""
-    counts = Counter(name.lower() if driver == "GPKG" else name for name in table.columns)
-    for name, column in table.items():
-        texts = [name, *column.dropna()] if column.dtype.kind == "O" else [name]
-        if counts[name.lower() if driver == "GPKG" else name] > 1 or not name:
-            cause = "has an empty or repeated name; a GeoPackage ignores case"
-        elif any(isinstance(text, str) and _INVALID_CHARACTER.search(text) for text in texts):
-            cause = "has a null character or invalid Unicode"
-        elif driver == "GeoJSON" and column.dtype.kind == "f" and np.isinf(column).any():
-            cause = "has infinite values, which GeoJSON cannot hold"
-        elif column.dtype.kind == "u" and len(column.dropna()) and column.max() >= 2**63:
-            cause = "has integers of more than 63 bits"
-        else:
-            continue
-        raise InvalidParameter(f"The column {name!r} of properties {cause}.")
+def _select_qupath_classes(
+    table: Any, path: Path, location: Georeferencing, colors: Mapping[Any, Color] | None = None
+) -> QuPathClasses | None:
+    """Check that the format can hold `table`, and return its classes if QuPath may read it."""
+    check_columns(table, driver := DRIVERS[path.suffix.lower()])
+    if driver != "GeoJSON" or get_ground_crs(location) or (classes := find_classes(table)) is None:
+        return None
+    if not all(map(np.isscalar, classes.dropna())):  # Such as QuPath's own objects.
+        return None
+    names = classes.dropna().drop_duplicates().tolist()
+    names.sort(key=str if classes.dtype.kind == "O" else None)
+    return QuPathClasses(classes.name, colors or {n: make_color(i) for i, n in enumerate(names)})
 
 
-def _make_exact_crs(crs: Any) -> Any:
-    """Return `crs` with no EPSG code unless that is equivalent. pyogrio takes a similar one."""
+def write_tiled_polygons(
+    polygons: TiledPolygons,
+    table: Any,
+    location: Georeferencing,
+    path: Path,
+    tolerance: float,
+    colors: Mapping[Any, Color] | None = None,
+) -> None:
+    """Write `polygons`, of which the i-th has row i of `table`."""
+    count_vertices = import_extra("shapely", "geo").get_num_coordinates
 
-    class ExactCRS(import_extra("pyproj", "geo").CRS):  # type: ignore[misc]
-        def to_epsg(self, min_confidence: int = 70) -> int | None:
-            code: int | None = super().to_epsg(min_confidence)
-            return code if code and self.equals(code, ignore_axis_order=True) else None
+    def generate_frames() -> Iterator[Any]:
+        parts, size = list[Any](), 0
+        for part in itertools.chain(polygons.generate_batches(tolerance), [None]):
+            if parts and (part is None or size >= MIN_BATCH_VERTICES):
+                rows, geometries = map(np.concatenate, zip(*parts, strict=True))
+                parts, size = [], 0
+                yield _make_frame(table.iloc[rows].reset_index(drop=True), geometries, location)
+            if part is not None:
+                parts.append(part)
+                size += count_vertices(part[1]).sum()
 
-        def to_wkt(self, *_: Any, **__: Any) -> Any:  # pyogrio asks for the lossy version 1.
-            return super().to_wkt()
-
-    return ExactCRS(crs)
+    qupath = _select_qupath_classes(table, path, location, colors)
+    write_batches(generate_frames(), path, qupath, polygons.geometry_type)
 
 
-def _choose_unused_name(name: str, columns: Any) -> str:
-    is_used = name in map(str.lower, columns)
-    return _choose_unused_name(f"{name}_", columns) if is_used else name
-
-
-def _write_layer(polygons: Any, layer: str, path: Path) -> None:
-    pyogrio = import_extra("pyogrio", "geo")
-    # GDAL refuses a layer name that starts with punctuation or "gpkg".
-    layer = f"layer_{layer}" if re.match(r"gpkg|sqlite_|[^\w\s]", layer, re.IGNORECASE) else layer
-    names = {"FID": "fid", "GEOMETRY_NAME": "geom"}
-    options = {key: _choose_unused_name(name, polygons.columns) for key, name in names.items()}
-    pyogrio.write_dataframe(polygons, path, layer, "GPKG", layer_options=options)
-    # GDAL builds the index while it closes the file, where pyogrio ignores errors.
-    info = pyogrio.read_info(path, layer)
-    if info["features"] != len(polygons) or not info["capabilities"]["fast_spatial_filter"]:
-        raise OSError("the layer is incomplete. Check the free disk space")
+def _open_large_labels(source: Any, properties: Any, tile_size: Any) -> LazyImage | None:
+    """Open the label map `source` if it is to be read by tiles."""
+    is_loaded = type(source) in (np.ndarray, Segmentation) or not hasattr(source, "shape")
+    if tile_size is None and is_loaded and not is_path(source):
+        return None
+    shape = open_source(source, HEADER).shape
+    if tile_size is None and (len(shape) != 2 or math.prod(shape) <= MAX_WHOLE_PIXELS):
+        return None
+    if holds_masks(properties, shape):
+        if tile_size is None:
+            return None
+        raise InvalidParameter("With tile_size, properties needs a row for each segment, no mask.")
+    labels = open_label_map(source)
+    if len(labels.shape) != 2 or np.dtype(labels.array.dtype).kind not in "biu":
+        raise ValueError(
+            f"Polygons need 2-D integer labels; got shape {labels.shape} and {labels.array.dtype}."
+        )
+    return labels
 
 
 def write_polygons(
-    segmentation: Any, path: FilePath, properties: Any = None, *, tolerance: float = 0.0
+    segmentation: Any,
+    path: FilePath,
+    properties: Any = None,
+    *,
+    tolerance: float = 0.0,
+    tile_size: int | None = None,
 ) -> None:
     """Write the result of `make_geodataframe` as GeoJSON or GeoPackage.
 
     Parameters
     ----------
     segmentation : Segmentation, label map or pair (image, labels)
-        A 2-D segmentation. Without georeferencing, coordinates are in pixels, as QuPath reads them.
+        A 2-D segmentation. Without a CRS, coordinates are in pixels at full resolution, and
+        GeoJSON has its classes as QuPath reads them.
     path : str or path-like
         A ".geojson", ".json" or ".gpkg" file. The layer is named after its stem, and other layers
         of an existing GeoPackage are kept. GeoJSON can name a CRS only by its EPSG code; with any
@@ -204,6 +167,9 @@ def write_polygons(
         Attributes, as for `make_geodataframe`.
     tolerance : float, default=0.0
         The degree of simplification in pixels, as for `make_geodataframe`.
+    tile_size : int, optional
+        Read the labels by tiles of this side, in bounded memory. By default, a file or lazy array
+        of over 16 megapixels is read so. Segments stay whole, but rows are not in label order.
 
     Raises
     ------
@@ -214,18 +180,13 @@ def write_polygons(
         If the disk is full, or another program has locked the GeoPackage. The file is unchanged.
     """
     path = check_output_path(path, "path", DRIVERS, segmentation=segmentation)
-    polygons = make_geodataframe(segmentation, properties, tolerance=tolerance)
-    driver = DRIVERS[path.suffix.lower()]
-    _check_columns(polygons.drop(columns="geometry"), driver)
-    if polygons.crs is not None:
-        crs = _make_exact_crs(polygons.crs)
-        polygons = polygons.set_crs(crs, allow_override=True)
-        if driver == "GeoJSON" and not crs.to_epsg():
-            polygons = polygons.to_crs("EPSG:4326")
-    with ignore_missing_georeferencing():
-        if driver == "GPKG":
-            update_geopackage(path, partial(_write_layer, polygons, path.stem))
-        else:
-            buffer, options = io.BytesIO(), {"AUTODETECT_JSON_STRINGS": "NO"}
-            polygons.to_file(buffer, driver=driver, layer=path.stem, layer_options=options)
-            write_bytes(path, buffer.getbuffer())
+    tolerance = check_real(tolerance, "tolerance", 0)
+    if labels := _open_large_labels(segmentation, properties, tile_size):
+        polygons = TiledPolygons(labels, TILE_SIZE if tile_size is None else tile_size)
+        segments = SimpleNamespace(shape=labels.shape, n_segments=len(polygons.values))
+        table = make_attribute_table(segments, properties)
+        return write_tiled_polygons(polygons, table, labels.metadata, path, tolerance)
+    segmentation = as_segmentation(segmentation)
+    frame = make_geodataframe(segmentation, properties, tolerance=tolerance)
+    qupath = _select_qupath_classes(frame.drop(columns="geometry"), path, segmentation)
+    write_batches([frame], path, qupath)

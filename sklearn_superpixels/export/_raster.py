@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._core.rendering import render_image, select_slice
 from .._core.segmentation import Segmentation, as_segmentation
 from .._core.sources import get_source
+from .._io.classes import Legend, encode_text, is_text
 from .._io.data_arrays import is_data_array
 from .._io.files import is_image_view, is_path
 from .._io.masks import read_label_map
@@ -56,8 +57,18 @@ def _make_ome_sizes(segmentation: Segmentation) -> dict[str, Any]:
     return attributes
 
 
+def _make_colormap(legend: Legend) -> ImageArray:
+    colormap = np.zeros((3, legend.nodata + 1), np.uint16)
+    colormap[:, legend.codes] = np.reshape([*legend.colors.values()], (-1, 3)).T * 257
+    return colormap
+
+
 def _write_tiff(
-    segmentation: Segmentation, path: Path, raster: ImageArray, nodata: float | None
+    segmentation: Segmentation,
+    path: Path,
+    raster: ImageArray,
+    nodata: float | None,
+    legend: Legend | None = None,
 ) -> None:
     has_channels, sizes = raster.ndim > segmentation.ndim, _make_ome_sizes(segmentation)
     is_ome_dtype = raster.dtype.kind == "f" or raster.itemsize < 8
@@ -73,7 +84,10 @@ def _write_tiff(
             bigtiff=raster.nbytes >= 2**32,
             metadata={"axes": "ZYX"[-segmentation.ndim :] + "S" * has_channels, **sizes},
             extratags=[] if nodata is None else [(GDAL_NODATA_TAG, "s", 0, str(nodata), True)],
+            colormap=legend and _make_colormap(legend),
         )
+        if legend:
+            legend.write_categories(temporary_path)
 
 
 def _save_image(path: Path, image: Any, format_name: str, **options: Any) -> None:
@@ -102,8 +116,6 @@ def _paint_raster(
 ) -> tuple[ImageArray, float | None]:
     """Return the raster of `values`, and the no-data value that it uses."""
     labels, n_segments = segmentation.labels, segmentation.n_segments
-    if is_data_array(values) and getattr(values, "ndim", 0) > 1:
-        values = read_label_map(values, segmentation)
     values = np.arange(n_segments, dtype=np.int32) if values is None else np.asanyarray(values)
     is_missing = labels < 0
     if values.shape[: labels.ndim] != labels.shape:
@@ -128,6 +140,41 @@ def _paint_raster(
     return raster, nodata
 
 
+def write_classes(
+    segmentation: Segmentation, path: Path, codes: ImageArray, legend: Legend
+) -> None:
+    """Write the `codes` of each pixel with their names and colors."""
+    if path.suffix.lower() != ".png":
+        if segmentation.ndim == 2:
+            return _write_geotiff(segmentation, path, codes, nodata=legend.nodata, legend=legend)
+        return _write_tiff(segmentation, path, codes, legend.nodata, legend)
+    if codes.ndim != 2 or codes.dtype != np.uint8:
+        raise InvalidParameter(
+            "PNG holds 2-D maps of up to 255 classes. Use a path that ends in .tif."
+        )
+    image = import_extra("PIL.Image", "io").fromarray(codes)
+    image.putpalette([value for code in range(256) for value in legend.colors.get(code, (0, 0, 0))])
+    texts = import_extra("PIL.PngImagePlugin", "io").PngInfo()
+    for key, name in legend.tags.items():
+        texts.add_itxt(key, name)
+    _save_image(path, image, "PNG", transparency=legend.nodata, pnginfo=texts)
+
+
+def _write_text(segmentation: Segmentation, path: Path, values: ImageArray, nodata: Any) -> None:
+    if nodata is not None:
+        raise InvalidParameter(f"Text classes have their own no-data code; got nodata={nodata!r}.")
+    if values.shape == segmentation.shape:
+        codes, legend = encode_text(
+            np.ma.masked_array(
+                np.asarray(values), np.ma.getmaskarray(values) | (segmentation.labels < 0)
+            )
+        )
+    else:
+        codes, legend = encode_text(values)
+        codes = segmentation.paint(codes, legend.nodata)
+    write_classes(segmentation, path, codes, legend)
+
+
 def write_raster(
     segmentation: Any,
     path: FilePath,
@@ -144,8 +191,9 @@ def write_raster(
     path : str or path-like
         A ".tif", ".tiff" or ".png" file. PNG holds only 2-D integers from 0 to 65535.
     values : array-like, optional
-        Numbers to write in place of the labels: a value or a row of bands for each segment, or
-        an array in the image's spatial shape with any bands last, such as a prediction.
+        Values to write in place of the labels: a value or a row of bands for each segment, or
+        an array in the image's spatial shape with any bands last, such as a prediction. Text is
+        written as codes from 0 in sorted order, with their names and a color table.
     nodata : int or float, optional
         The value of no-data pixels, which is also tagged in the file. By default NaN for floats,
         and for integers -1 or, if any value is negative, one less than the lowest.
@@ -161,6 +209,12 @@ def write_raster(
     """
     path = check_output_path(path, "path", (*TIFF_SUFFIXES, ".png"), segmentation=segmentation)
     segmentation = as_segmentation(segmentation)
+    if is_data_array(values) and getattr(values, "ndim", 0) > 1:
+        values = read_label_map(values, segmentation)
+    values = None if values is None else np.asanyarray(values)
+    shapes = (segmentation.n_segments,), segmentation.shape
+    if values is not None and is_text(values) and values.shape in shapes:
+        return _write_text(segmentation, path, values, nodata)
     raster, nodata = _paint_raster(segmentation, values, nodata)
     if values is None and nodata is None:
         nodata = -1

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._io.aliasing import InputStorage
+from .._io.classes import Legend
 from .._io.files import is_path
 from .._io.metadata import ImageMetadata
 from .._io.writing import TIFF_SUFFIXES, FilePath, check_output_path, create_geotiff
@@ -122,10 +123,13 @@ def write_geotiff(
     pixel: np.ndarray,
     nodata: float | None,
     metadata: ImageMetadata,
+    legend: Legend | None = None,
 ) -> FilePath:
     """Write the results of one task per tile. Each pixel has the dtype and shape of `pixel`."""
     shape = (*grid.shape, *pixel.shape)
-    with create_geotiff(Path(path), shape, pixel.dtype, metadata, nodata=nodata) as writer:
+    with create_geotiff(
+        Path(path), shape, pixel.dtype, metadata, nodata=nodata, legend=legend
+    ) as writer:
         _run_and_write(grid, tasks, writer.write_window)
     return path
 

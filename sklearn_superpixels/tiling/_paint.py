@@ -12,6 +12,7 @@ from .._classification.base import get_fill_value
 from .._classification.classifier import SuperpixelClassifier, predict_rows
 from .._core.estimators import unwrap_frozen
 from .._io.axes import ChannelAxis
+from .._io.classes import encode_text, is_text
 from .._io.files import is_path
 from .._io.metadata import ImageMetadata
 from .._io.writing import choose_nodata, convert_to_raster_dtype
@@ -52,7 +53,11 @@ def _paint_tiles(
     restrict: LabelRestriction | None = None,
 ) -> Any:
     """Assign `values` by label, and `fill` to no-data. Only no-data may widen their dtype."""
-    if is_path(out):
+    legend = None
+    if is_path(out) and is_text(values) and values.ndim == 1:
+        values, legend = encode_text(values)
+        fill = legend.nodata
+    elif is_path(out):
         values = convert_to_raster_dtype(values)
         fill = choose_nodata(values) if fill is None else fill
     table = append_fill_row(values, len(values), fill)
@@ -63,7 +68,8 @@ def _paint_tiles(
     ]
     if is_path(out):
         nodata = None if is_fill_dropped or (values == fill).any() else table[-1].flat[0].item()
-        return write_geotiff(grid, tasks, out, table[-1, ...], nodata, metadata)
+        nodata = legend.nodata if legend else nodata
+        return write_geotiff(grid, tasks, out, table[-1, ...], nodata, metadata, legend)
     if out is not None:
         check_out_dtype(out, table if has_no_data else values)
     return assemble_tiles(grid, tasks, table[-1, ...], out)

@@ -144,7 +144,7 @@ def _make_restriction(
     return partial(_restrict_labels, reader, np.concatenate([*grid.run_tasks(tasks, "checking")]))
 
 
-def _measure_window(
+def measure_window(
     builder: TableBuilder,
     reader: WindowReader,
     image_shape: tuple[int, ...],
@@ -166,10 +166,20 @@ def _measure_window(
     )
 
 
-def compute_table(
-    features: Any, steps: ModelSteps, inputs: TableInputs, with_means: bool = False
-) -> TiledTable:
-    """Return the table of `features` after the pixel steps."""
+class TablePlan(NamedTuple):
+    """What all windows of a table share."""
+
+    features: SuperpixelFeatures  # Fitted.
+    builder: TableBuilder
+    reader: WindowReader
+    sources: tuple[Source, ...]  # The labels, the image and any pixel features.
+    roles: dict[str, ChannelRole]
+    spacing: Any
+
+
+def plan_table(
+    features: Any, steps: ModelSteps, inputs: TableInputs, with_means: bool
+) -> TablePlan:
     if not isinstance(features, SuperpixelFeatures):
         raise InvalidParameter(f"Tiles need features from SuperpixelFeatures; got {features!r}.")
     image, labels, grid, convert2lab, spacing = inputs
@@ -200,12 +210,22 @@ def compute_table(
 
     check_calibration(features.calibration_, image.metadata, spacing)
     builder = make_table_builder(features, kind, statistics.sample, with_means)
-    measure = partial(_measure_window, builder, statistics.reader, grid.shape, roles)
-    measure_all, restrict = partial(measure_segments, grid, tuple(sources), spacing), None
+    return TablePlan(features, builder, statistics.reader, tuple(sources), roles, spacing)
+
+
+def compute_table(
+    features: Any, steps: ModelSteps, inputs: TableInputs, with_means: bool = False
+) -> TiledTable:
+    """Return the table of `features` after the pixel steps."""
+    features, builder, reader, sources, roles, spacing = plan_table(
+        features, steps, inputs, with_means
+    )
+    measure = partial(measure_window, builder, reader, inputs.grid.shape, roles)
+    measure_all, restrict = partial(measure_segments, inputs.grid, sources, spacing), None
     try:
         result = measure_all(builder.margin, partial(measure, False))
     except _LabeledNoDataError:  # The segmenters' own labels never need this further pass.
-        restrict = _make_restriction(statistics.reader, grid, tuple(sources[:2]))
+        restrict = _make_restriction(reader, inputs.grid, sources[:2])
         result = measure_all(builder.margin, partial(measure, True), restrict)
     table = (
         builder.assemble_table(result.measurements, result.adjacency)

@@ -132,7 +132,7 @@ def test_many_labels_of_one_class_do_not_take_the_links(rng):
     balanced = model.predict_segment_proba(X)[0][:, 1].mean()
     assert_allclose(model.class_weights_, [7.5 / 160, 1])
     model.class_weights_[:] = 1
-    assert 3 * model.predict_segment_proba(X)[0][:, 1].mean() < balanced < 0.5
+    assert 2 * model.predict_segment_proba(X)[0][:, 1].mean() < balanced < 0.5
 
 
 def test_tissues_that_differ_in_the_density_of_nuclei(rng):

@@ -84,7 +84,7 @@ def test_plain_tiff_keeps_no_data(tmp_path, shape):
         ("a.png", [[0, 1]], [0.5, 1], "PNG holds"),
         ("a.png", [[[0, 1]]], None, "PNG holds"),
         ("a.jpg", [[0, 1]], None, "must end in"),
-        ("a.tif", [[0, 1]], ["a", "b"], "holds numbers"),
+        ("a.tif", [[0, 1]], [1j, 2j], "holds real numbers"),
         ("a.tif", [[0, 1]], [1, 2, 3], "each of the 2 segments"),
     ],
 )

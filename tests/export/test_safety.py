@@ -21,7 +21,7 @@ from rasterio.rpc import RPC
 import sklearn_superpixels as sp
 from sklearn_superpixels.export import (
     _geopackage,
-    _polygons,
+    _vector_files,
     make_geodataframe,
     write_overlay,
     write_polygons,
@@ -75,14 +75,14 @@ def test_geopackage_that_an_editor_has_open(scene, journal_mode):
 
 
 def test_commit_during_the_update_is_not_lost(scene, monkeypatch):
-    write_layer = _polygons._write_layer
+    write_layer = _vector_files._write_layer
     with open_editor(scene, "wal") as editor:
 
         def commit_and_write(*arguments):
             editor.execute("INSERT INTO notes VALUES (2)")
             write_layer(*arguments)
 
-        monkeypatch.setattr(_polygons, "_write_layer", commit_and_write)
+        monkeypatch.setattr(_vector_files, "_write_layer", commit_and_write)
         with pytest.raises(OSError, match="changed it meanwhile"):
             write_polygons(scene, "map.gpkg")
     assert count_notes() == 2
