@@ -14,6 +14,7 @@ import rasterio.shutil
 import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
+from sklearn.pipeline import make_pipeline
 
 import sklearn_superpixels as sp
 from sklearn_superpixels._cli import main
@@ -55,6 +56,30 @@ def test_tile_size(photo):
     assert run_segment("photos/a.png -o out -n 500 --tile-size 64") == 0
     expected = sp.tiling.segment_tiled(sp.CASSegmenter(500), photo, tile_size=64)
     assert_array_equal(tifffile.imread("out/a_labels.tif"), expected)
+
+
+@pytest.mark.parametrize("tiles", ["", "--tile-size 64"])
+def test_objects_of_a_level(photo, tiles):
+    with tifffile.TiffWriter("slide.ome.tif") as tiff:
+        tiff.write(photo.repeat(2, 0).repeat(2, 1), subifds=1, tile=(64, 64))
+        tiff.write(photo, subfiletype=1, tile=(64, 64))
+    options = f"--level 1 --distance-threshold 0.3 --polygons gpkg {tiles}"
+    assert run_segment(f"slide.ome.tif -o . {options}") == 0
+    model = make_pipeline(sp.CASSegmenter(), sp.RegionMerger(distance_threshold=0.3))
+    if tiles:
+        expected = sp.tiling.segment_tiled(model, photo, tile_size=64)
+    else:
+        [expected] = model.fit_transform([photo])
+    assert_array_equal(tifffile.imread("slide.ome_labels.tif"), expected)
+    polygons = geopandas.read_file("slide.ome_polygons.gpkg").sort_values("label")
+    assert_array_equal(polygons.area, 4 * np.bincount(expected.ravel()))
+
+
+def test_features_are_joined_to_polygons():
+    assert run_segment("photos/a.png -o . -n 30 --features --polygons gpkg") == 0
+    polygons, table = map(geopandas.read_file, ("a_polygons.gpkg", "a_features.csv"))
+    assert list(polygons)[:-1] == list(table)[1:]
+    assert_array_equal(polygons["area"], polygons.area)
 
 
 def test_bad_inputs_are_named_and_the_rest_processed(capsys):

@@ -5,6 +5,7 @@ import time
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
+from .._classification.propagation import SuperpixelPropagation
 from .._feature_extraction.descriptors import GROUPS
 from .._feature_extraction.pixel import ContourFeatures, LabFeatures, TextureFeatures
 from .._feature_extraction.region import SuperpixelFeatures
@@ -53,6 +54,7 @@ def compile_kernels() -> int:
         with_gaps = np.where(has_gap, np.nan, image).astype(dtype)
         SuperpixelFeatures(("bands",)).fit_transform(CASSegmenter(20).fit_transform([with_gaps]))
     make_learned_segmenter(10).fit(images, masks).transform(images)
+    SuperpixelPropagation().fit_predict(CASSegmenter(20).fit_transform(images), masks)
     segment_tiled(CASSegmenter(200), masked, tile_size=48)
     print(f"Compiled in {time.perf_counter() - start:.0f} s.")
     return 0

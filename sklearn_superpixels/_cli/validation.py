@@ -14,8 +14,9 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from .._classification.base import TrainingData
 from .._classification.classifier import SuperpixelClassifier
+from .._feature_extraction.base import Batch
 from .._feature_extraction.output import make_row_index
-from .._utils.arrays import FloatArray, IndexArray
+from .._utils.arrays import ClassArray, FloatArray, IndexArray
 from .training import Sample
 
 N_FOLDS = 5
@@ -61,6 +62,20 @@ def _locate_blocks(
     return blocks[inverse]
 
 
+def _predict_fold(
+    model: SuperpixelClassifier, data: TrainingData, train: IndexArray, test: IndexArray
+) -> ClassArray:
+    """Fit on the overlaps `train`, and return the predicted class of the overlaps `test`."""
+    overlaps, segmentations = data.overlaps, data.batch.segmentations
+    fields = {name: getattr(overlaps, name)[train] for name in ("rows", "classes", "weights")}
+    (model := clone(model))._fit_estimator(data._replace(overlaps=overlaps._replace(**fields)))
+    owners = make_row_index([each.n_segments for each in segmentations])[:, 0]
+    tested = np.unique(owners[overlaps.rows[test]])
+    rows = np.flatnonzero(np.isin(owners, tested))
+    batch = Batch([segmentations[index] for index in tested], data.batch.table[rows])
+    return model._predict_classes(batch)[np.searchsorted(rows, overlaps.rows[test])]
+
+
 def cross_validate(
     model: SuperpixelClassifier,
     data: TrainingData,
@@ -92,15 +107,8 @@ def cross_validate(
     confusion = np.zeros((len(classes), len(classes)), np.int64)
     for train, test in folds:
         if len(train) and len(test):
-            fields = {
-                name: getattr(overlaps, name)[train] for name in ("rows", "classes", "weights")
-            }
-            (fitted := clone(model))._fit_estimator(
-                data._replace(overlaps=overlaps._replace(**fields))
-            )
-            predicted = np.searchsorted(classes, fitted._predict_classes(data.batch))
-            pairs = truth[test], predicted[overlaps.rows[test]]
-            np.add.at(confusion, pairs, overlaps.weights[test].astype(np.int64))
+            predicted = np.searchsorted(classes, _predict_fold(model, data, train, test))
+            np.add.at(confusion, (truth[test], predicted), overlaps.weights[test].astype(np.int64))
     confusion[~is_tested] = 0
     correct, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     per_class = [

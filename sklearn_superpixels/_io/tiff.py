@@ -63,9 +63,10 @@ class TiffStack:
         self.tiff, self.request, self.series = tiff, request, select_series(tiff, request)
         self.first, self.page = self.series[0], self.series[0].keyframe
         self.indices = next(
-            (index, request.level)
+            (index, position)
             for index, each in enumerate(tiff.series)
-            if any(level is self.first for level in each.levels)
+            for position, level in enumerate(each.levels)
+            if level is self.first
         )
         self.axes, self.shape = self.first.axes, self.first.shape
         if len(self.series) > 1:

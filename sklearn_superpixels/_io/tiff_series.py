@@ -46,14 +46,20 @@ def select_series(tiff: Any, request: ReadRequest) -> list[Any]:
     images = [*filter(_is_own_image, tiff.series)] or [tiff.series[0]]
     if request.series is not None:
         images = [select_named_series([(each.name, each) for each in tiff.series], request)]
+    levels = images[0].levels
+    is_slide = images[0].kind == "generic" and images[0].keyframe.is_tiled
+    if is_slide := is_slide and sum(level.keyframe.is_tiled for level in levels) > 1:
+        # As in SVS, the smaller pages in strips are a thumbnail, a label and the like.
+        levels = [level for level in levels if level.keyframe.is_tiled]
+        images = [each for each in images if each.keyframe.is_tiled or each.size >= levels[0].size]
     if request.level:
-        images = [select_level(images[0].levels, request)]
+        images = [select_level(levels, request)]
     first = images[0]
     parts = [each for each in images if (each.shape, each.dtype) == (first.shape, first.dtype)]
     if request.version < 3:
         return parts
     # tifffile takes any smaller page for a level.
-    if first.kind == "generic" and request.series is None and not request.level:
+    if first.kind == "generic" and request.series is None and not (request.level or is_slide):
         images += [
             level
             for level in first.levels[1:]

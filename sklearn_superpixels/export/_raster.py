@@ -77,7 +77,7 @@ def _write_tiff(
             temporary_path,
             raster,
             ome=True if sizes and is_ome_dtype else None,
-            photometric="minisblack",
+            photometric="palette" if legend else "minisblack",
             planarconfig="contig" if has_channels else None,
             compression="zlib",
             compressionargs={"level": 1},

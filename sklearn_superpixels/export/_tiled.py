@@ -32,7 +32,8 @@ class _Tile(NamedTuple):
 
     def label_pieces(self) -> tuple[LabelArray, int]:
         values = self.padded[self.crop]
-        ids = relabel_sequential(values, values >= 0)[0]
+        is_narrow = np.can_cast(values.dtype, np.int32) and values.max() < 2**30
+        ids = values.astype(np.int32) if is_narrow else relabel_sequential(values, values >= 0)[0]
         return intersect_labels(ids, np.zeros_like(ids))
 
     def find_outer_corners(self) -> MaskArray:
