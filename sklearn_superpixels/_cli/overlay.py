@@ -64,7 +64,7 @@ class ClassOverlay:
             bbox_to_anchor=(1, 1),
             ncols=math.ceil(len(names) / LEGEND_ROWS),
             frameon=False,
-            fontsize=zoom * max(indices.shape) / 75,
+            fontsize=zoom * max(indices.shape) / 55,
         )
         for text in legend.get_texts():
             text.set_parse_math(False)

@@ -159,12 +159,16 @@ def format_report(report: dict[str, Any]) -> str:
         ("", *(f"({n})" for n in numbers)),
         *((f"({n}) {e['class']}", *row) for n, e, row in rows),
     ]
+    untested = [each["class"] for each in entries if each["recall"] is None]
+    scope = f", over {len(entries) - len(untested)} of {len(entries)} classes" * bool(untested)
     sections = [
         f"Spatially blocked cross-validation, {report['folds']} folds: {counts}",
-        f"Accuracy: {report['accuracy']:.3f}",
+        f"Accuracy: {report['accuracy']:.3f}{scope}",
         _format_table(scores),
         f"Confusion matrix in pixels; a row is a true class:\n{_format_table(matrix)}",
     ]
-    if untested := [each["class"] for each in entries if each["recall"] is None]:
-        sections.append(f"Not tested, as they are labeled in one area only: {', '.join(untested)}")
+    if untested:
+        sections.append(
+            f"Not tested, as their labels are too few or in one area: {', '.join(untested)}"
+        )
     return "\n\n".join(sections) + "\n"

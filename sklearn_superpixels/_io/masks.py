@@ -14,6 +14,7 @@ from .lossy import restore_binary_mask
 from .metadata import ImageMetadata, ImageProperties, LazyImage, ReadRequest, get_properties
 from .orientation import apply_orientation, is_transposing
 from .readers import open_source
+from .remapping import SubsampledArray
 
 
 def _select_gray(image: LazyImage, name: Any) -> ClassArray:
@@ -51,6 +52,19 @@ def _orient_like_image(labels: ClassArray, orientation: int, shape: Shape, name:
     )
 
 
+def _get_level_factors(
+    image: ImageProperties, shape: Shape, label_shape: Shape
+) -> tuple[float, float] | None:
+    """Return the downsampling of a pyramid level, if `label_shape` is that at full resolution."""
+    if not (transform := image.base_transform) or any(transform[2::3]) or label_shape == shape:
+        return None
+    factors = transform[4], transform[0]
+    is_planar = len(shape) == len(label_shape) == 2
+    return (
+        factors if is_planar and (abs(np.divide(label_shape, factors) - shape) < 1).all() else None
+    )
+
+
 def open_label_map(source: Any, reference: Any = None, access: Any = "windows") -> LazyImage:
     """Open an array, `Segmentation`, DataArray, Pillow image or path, masked on no-data.
 
@@ -71,8 +85,14 @@ def open_label_map(source: Any, reference: Any = None, access: Any = "windows") 
     if shape is not None and isinstance(properties, ImageProperties):
         if metadata.path and properties.orientation and not metadata.orientation:
             labels = _orient_like_image(load_array(labels), properties.orientation, shape, name)
-        if labels.shape == shape:
-            check_same_grid(metadata, shape, properties, shape, f"The label map {name}")
+        factors = _get_level_factors(properties, shape, labels.shape)
+        if labels.shape == shape or factors:
+            check_same_grid(metadata, labels.shape, properties, shape, f"The label map {name}")
+        if factors:
+            labels, metadata = (
+                SubsampledArray(labels, shape, factors),
+                ImageMetadata(path=metadata.path),
+            )
     return LazyImage(labels, None, metadata)
 
 

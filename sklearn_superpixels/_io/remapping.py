@@ -1,4 +1,4 @@
-"""Lazy arrays that present other arrays: with the channels last, or stacked as bands."""
+"""Lazy arrays that present other arrays: with the channels last, stacked or subsampled."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +8,13 @@ import numpy as np
 
 from .._utils.arrays import ImageArray
 from .arrays import WindowedArray, load_array
+
+MAX_STRIP_PIXELS = 1 << 24
+
+
+def _concatenate(parts: Sequence[ImageArray], axis: int) -> Any:
+    is_masked = any(map(np.ma.isMA, parts))
+    return np.ma.concatenate(parts, axis) if is_masked else np.concatenate(parts, axis)
 
 
 def _split_index(index: Any, shape: tuple[int, ...]) -> tuple[list[slice], tuple[Any, ...]]:
@@ -71,5 +78,25 @@ class StackedArray(WindowedArray):
     def __getitem__(self, index: Any) -> ImageArray:
         window, within = _split_index(index, self.shape)
         parts = [array[*window[:-1]] for array in self.arrays]
-        concatenate: Any = np.ma.concatenate if any(map(np.ma.isMA, parts)) else np.concatenate
-        return np.asanyarray(concatenate(parts, axis=-1)[..., window[-1]][within])
+        return np.asanyarray(_concatenate(parts, axis=-1)[..., window[-1]][within])
+
+
+class SubsampledArray(WindowedArray):
+    """A 2-D array of `shape`, whose pixels have the values at their centers in `array`."""
+
+    def __init__(self, array: Any, shape: tuple[int, ...], factors: Sequence[float]) -> None:
+        self.array, self.shape, self.dtype, self.ndim = array, shape, array.dtype, len(shape)
+        self._indices = [
+            np.minimum((np.arange(size) + 0.5) * factor, fine_size - 1).astype(np.intp)
+            for size, factor, fine_size in zip(shape, factors, array.shape, strict=True)
+        ]
+
+    def __getitem__(self, index: Any) -> ImageArray:
+        window, within = _split_index(index, self.shape)
+        rows, columns = (each[span] for each, span in zip(self._indices, window, strict=True))
+        span, parts = slice(columns[0], columns[-1] + 1), []
+        n_strips = 1 + (rows[-1] - rows[0]) * (span.stop - span.start) // MAX_STRIP_PIXELS
+        for strip in np.array_split(rows, min(n_strips, len(rows))):
+            values = load_array(self.array[strip[0] : strip[-1] + 1, span])
+            parts.append(values[np.ix_(strip - strip[0], columns - span.start)])
+        return np.asanyarray(_concatenate(parts, axis=0)[within])

@@ -103,6 +103,14 @@ def test_annotations_and_polygons_are_at_full_resolution(slide, tmp_path):
     assert sp.export.make_geodataframe(labels).total_bounds.tolist() == [0, 0, 384, 256]
 
 
+def test_a_mask_at_full_resolution_labels_a_level(slide):
+    image, mask = open_image(slide, level=2), np.ma.masked_equal(TRUTH, 1)
+    [actual] = sp.datasets.extract_labeled_windows(image, mask, 999)[1]
+    assert actual.tolist() == mask[2::4, 2::4].tolist()
+    X = sp.CASSegmenter(30).fit_transform([image])
+    assert_array_equal(*(sp.make_training_table(X, [each]).target for each in (mask, actual)))
+
+
 def test_every_interface_accepts_a_level(tmp_path):
     write_svs(path := tmp_path / "slide.svs")
     image, array, mask = open_image(path, level=1), LEVELS[1], TRUTH[::2, ::2]
