@@ -22,6 +22,7 @@ from .._engine import (
     make_pair_rows,
 )
 from .._utils.arrays import ClassArray, FloatArray, IndexArray
+from . import object_features
 
 N_SCALES = 3
 GAPS = (0, 2)  # Contrast across a border is measured this many pixels beyond it.
@@ -30,6 +31,8 @@ GUIDED_STEPS = (4, 12)  # Likewise, for diffusion that contrast impedes.
 CONTRAST_DECAY = 2.5  # A border of mean contrast has the conductance exp(-CONTRAST_DECAY).
 PALETTE_SIZE = 40
 LEARNED_MERGE_FRACTION = 0.25
+OBJECT_LATE_BIAS = 0.75  # From 0 to 1. The last merges, of large regions, decide the objects.
+N_SHARED_COLUMNS, N_CHANNEL_COLUMNS = 85, 7  # Of a row: in all, and for each channel.
 MIN_PREDICTION = 1e-5  # Added to predictions, so that area breaks ties.
 
 
@@ -43,6 +46,7 @@ class PairInputs(NamedTuple):
     pairs: IndexArray
     border_sums: FloatArray
     initial_border_totals: FloatArray
+    for_objects: bool  # Whether `means` and `border_sums` end in those of `object_features`.
 
 
 class FeatureGraph(RegionGraph):
@@ -50,14 +54,15 @@ class FeatureGraph(RegionGraph):
 
     border_sums: FloatArray
 
-    def __init__(self, context: MergeContext, means: FloatArray, border_sums: FloatArray) -> None:
+    def __init__(self, context: MergeContext, leaves: Segmentation, for_objects: bool) -> None:
+        means, border_sums = _measure_leaves(context, leaves, for_objects)
         super().__init__(context, means, border_sums)
-        self._totals = np.einsum("ij->j", border_sums)
+        self._totals, self._for_objects = np.einsum("ij->j", border_sums), for_objects
 
     @property
     def inputs(self) -> PairInputs:
         arrays = self.areas, self.centers, self.means, self.pairs, self.border_sums
-        return PairInputs(len(self.context.names), *arrays, self._totals)
+        return PairInputs(len(self.context.names), *arrays, self._totals, self._for_objects)
 
 
 def _sum_at_regions(pairs: IndexArray, values: FloatArray, n_regions: int) -> FloatArray:
@@ -131,7 +136,9 @@ def _compute_diffused_differences(
     return edge_features
 
 
-def _measure_leaves(context: MergeContext, leaves: Segmentation) -> tuple[FloatArray, FloatArray]:
+def _measure_leaves(
+    context: MergeContext, leaves: Segmentation, for_objects: bool
+) -> tuple[FloatArray, FloatArray]:
     """Return the leaves' means other than their channels, and the sums along their borders."""
     regions, n_luminance_channels, n = (
         context.regions,
@@ -160,6 +167,7 @@ def _measure_leaves(context: MergeContext, leaves: Segmentation) -> tuple[FloatA
     edge_features += [
         *_compute_diffused_differences(context, conductances, positions, GUIDED_STEPS),
         *rarity,
+        *(object_features.measure_borders(context) if for_objects else ()),
     ]
 
     textures = np.vstack(
@@ -168,23 +176,28 @@ def _measure_leaves(context: MergeContext, leaves: Segmentation) -> tuple[FloatA
     borders = (np.array([np.ones(len(sizes)), *edge_features]) * sizes).T.astype(
         np.float32, order="C"
     )
-    return np.hstack([variances + means**2, textures.T]), borders
+    histograms = [object_features.compute_histograms(colors, energy.T)] if for_objects else []
+    return np.hstack([variances + means**2, textures.T, *histograms]), borders
 
 
-def make_feature_graph(context: MergeContext, leaves: Segmentation) -> FeatureGraph:
-    return FeatureGraph(context, *_measure_leaves(context, leaves))
+def has_object_columns(regressor: Any, context: MergeContext, default: bool) -> bool:
+    """Return whether `regressor` was trained for objects, if its number of inputs shows that."""
+    count = N_SHARED_COLUMNS + N_CHANNEL_COLUMNS * len(context.names)
+    choices = {count: False, count + object_features.N_COLUMNS: True}
+    return choices.get(getattr(regressor, "n_features_in_", 0), default)
 
 
-def make_mean_graph(context: MergeContext, leaves: Segmentation) -> MeanGraph:
+def make_mean_graph(context: MergeContext, leaves: Segmentation, for_objects: bool) -> MeanGraph:
     """Return the values of a `FeatureGraph`; the first three means are the centers."""
-    (extra_means, border_sums), regions = _measure_leaves(context, leaves), context.regions
+    regions = context.regions
+    extra_means, border_sums = _measure_leaves(context, leaves, for_objects)
     centers = np.pad(regions.centers, ((0, 0), (3 - leaves.ndim, 0)))
     means = np.hstack([centers, context.statistics.mean, extra_means], dtype=np.float32)
     return MeanGraph(np.array(regions.areas), means, regions.edges.pairs, border_sums)
 
 
 def _describe_regions(graph: PairInputs, outlines: FloatArray) -> FloatArray:
-    n, table = graph.n_channels, graph.means.T.copy()
+    n, table = graph.n_channels, graph.means[:, : 2 * graph.n_channels + 4 * N_SCALES + 1].T.copy()
     means, squares, textures = table[:n], table[n : 2 * n], table[2 * n :]
     strengths, directions, frequency = np.split(textures, [2 * N_SCALES, 4 * N_SCALES])
     area, outline = graph.areas, outlines[:, 0] + 1e-3
@@ -223,6 +236,9 @@ def describe_pairs(
         np.log(np.sqrt((difference[1:] ** 2).sum(axis=0, keepdims=True)) + 0.5),
         np.broadcast_to(whole_image[:, None], (len(whole_image), len(size))),
     ]
+    if graph.for_objects:
+        histograms = graph.means[:, -object_features.N_WORDS :]
+        extra_columns.append(object_features.compare_histograms(histograms, areas, small, large))
     return (
         make_pair_rows(regions, small, large, borders, np.vstack(extra_columns, dtype=np.float32)),
         small,
@@ -278,14 +294,14 @@ def collect_examples(
     ground_truths: list[ClassArray],
     ignore_label: Any,
     n_values: float,
-    late_bias: float,
+    for_objects: bool,
 ) -> tuple[FloatArray, FloatArray]:
     """Sample rows, about `n_values` values in all, from the pairs that Ward merging visits.
 
-    With a `late_bias` above 0, up to 1, later iterations supply more of their few pairs.
+    For objects, later iterations supply more of their few pairs.
     """
-    graph, rng = make_feature_graph(context, leaves), np.random.default_rng(0)
-    n_regions = leaves.n_segments
+    graph, rng = FeatureGraph(context, leaves, for_objects), np.random.default_rng(0)
+    n_regions, late_bias = leaves.n_segments, OBJECT_LATE_BIAS * for_objects
     # All iterations together visit about six times the first iteration's edges.
     rate = n_values / (6 * len(graph.pairs) * describe_pairs(graph.inputs, slice(0))[0].shape[1])
     rows, memberships = [], []

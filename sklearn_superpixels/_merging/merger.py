@@ -33,9 +33,9 @@ from ..metrics import compute_accuracy, compute_covering, score_batch
 from .context import make_merge_context, refine_merged
 from .edge_features import (
     LEARNED_MERGE_FRACTION,
+    FeatureGraph,
     compute_learned_costs,
-    make_feature_graph,
-    make_mean_graph,
+    has_object_columns,
 )
 from .objects import ObjectGraph, measure_colors
 from .tables import apply_table, compute_table, fit_features
@@ -238,10 +238,7 @@ class RegionMerger(Calibrated, ImageStep):
                 measure_colors(context), context.roles, leaves.ndim, min_area
             )
         else:
-            graph = make_mean_graph(context, leaves)
-            objects = ObjectGraph.from_regressor(
-                graph, self.regressor_, len(context.names), min_area
-            )
+            objects = ObjectGraph.from_regressor(context, leaves, self.regressor_, min_area)
         return objects if table is None else objects.add_features(table)
 
     def _score_thresholds(
@@ -285,7 +282,9 @@ class RegionMerger(Calibrated, ImageStep):
         if self.regressor_ is None or len(context.regions.edges.pairs) == 0:
             graph = RegionGraph(context)
         else:
-            graph = make_feature_graph(context, leaves)
+            graph = FeatureGraph(
+                context, leaves, has_object_columns(self.regressor_, context, False)
+            )
             compute_costs = partial(compute_learned_costs, self.regressor_)
         if table is None:
             return graph, compute_costs

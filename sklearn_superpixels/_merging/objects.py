@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._core.segmentation import Segmentation
 from .._engine import (
     FULL_SCALE,
     MeanGraph,
@@ -19,13 +20,13 @@ from .._engine import (
     count_luminance_channels,
 )
 from .._utils.arrays import FloatArray, IndexArray, LabelArray
-from .edge_features import PairInputs, predict_differences
+from .edge_features import PairInputs, has_object_columns, make_mean_graph, predict_differences
 from .tables import compute_feature_factors
 
 type EdgeCosts = Callable[[MeanGraph, IndexArray], FloatArray]
 
 REFERENCE_AREA = 1000.0  # In pixels.
-COLOR_AREA_POWER, LEARNED_AREA_POWER = 0.34, 0.15
+COLOR_AREA_POWER, LEARNED_AREA_POWER = 0.34, 0.05
 MERGE_FRACTION = 0.25  # Of the regions that an iteration considers.
 CONTRAST_SIGMA, CONTRAST_GAP = 1.0, 2
 MARGIN = 6  # The pixels beyond a border that its contrast depends on.
@@ -76,10 +77,17 @@ def _compute_color_costs(
 
 
 def _compute_learned_costs(
-    regressor: Any, n_channels: int, totals: FloatArray, graph: MeanGraph, edges: IndexArray
+    regressor: Any,
+    n_channels: int,
+    totals: FloatArray,
+    for_objects: bool,
+    graph: MeanGraph,
+    edges: IndexArray,
 ) -> FloatArray:
     areas, table, pairs, border_sums = graph
-    inputs = PairInputs(n_channels, areas, table[:, :3], table[:, 3:], pairs, border_sums, totals)
+    inputs = PairInputs(
+        n_channels, areas, table[:, :3], table[:, 3:], pairs, border_sums, totals, for_objects
+    )
     differences = predict_differences(regressor, inputs, edges)
     return differences * _compute_area_factors(graph, edges, LEARNED_AREA_POWER)
 
@@ -112,11 +120,12 @@ class ObjectGraph(NamedTuple):
 
     @classmethod
     def from_regressor(
-        cls, graph: MeanGraph, regressor: Any, n_channels: int, min_area: int
+        cls, context: MergeContext, leaves: Segmentation, regressor: Any, min_area: int
     ) -> Self:
-        """Take the graph of `make_mean_graph`."""
+        for_objects, n_channels = has_object_columns(regressor, context, True), len(context.names)
+        graph = make_mean_graph(context, leaves, for_objects)
         totals = np.einsum("ij->j", graph.border_sums)
-        compute_costs = partial(_compute_learned_costs, regressor, n_channels, totals)
+        compute_costs = partial(_compute_learned_costs, regressor, n_channels, totals, for_objects)
         return cls(graph, compute_costs, slice(3, 3 + n_channels), min_area)
 
     def add_features(self, table: FloatArray) -> Self:

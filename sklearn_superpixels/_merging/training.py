@@ -15,7 +15,6 @@ from .context import make_merge_context
 from .edge_features import collect_examples
 
 TRAINING_VALUES = 40_000_000  # Rows times columns: 160 MB for any number of images.
-OBJECT_LATE_BIAS = 0.6  # The last merges, of large regions, decide the objects.
 
 
 class _Examples(NamedTuple):
@@ -46,8 +45,8 @@ def _collect_examples(
     if not _can_merge(leaves):
         return _Examples(classes, (), np.empty(0), np.empty(0))
     context = make_merge_context(leaves, n_segments, learned=True)
-    late_bias = OBJECT_LATE_BIAS if n_segments is None else 0.0
-    examples = collect_examples(context, leaves, ground_truths, ignore_label, n_values, late_bias)
+    for_objects = n_segments is None
+    examples = collect_examples(context, leaves, ground_truths, ignore_label, n_values, for_objects)
     return _Examples(classes, context.names, *examples)
 
 

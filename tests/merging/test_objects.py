@@ -24,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 import sklearn_superpixels as sp
 from sklearn_superpixels import tiling
 from sklearn_superpixels._engine import MeanGraph, agglomerate
+from sklearn_superpixels._merging import object_features
 from sklearn_superpixels.metrics import segmentation_covering
 
 
@@ -289,3 +290,24 @@ def test_volume_on_tiles_and_unsupported_mergers():
     for merger in (sp.RegionMerger(9), sp.RegionMerger(regressor=Ridge(), distance_threshold=1)):
         with pytest.raises(ValueError, match="On tiles"):
             tiling.segment_tiled(make_pipeline(segmenter, merger), volume, tile_size=40)
+
+
+@pytest.mark.parametrize("n_channels", [1, 2, 3, 5])
+@pytest.mark.parametrize("trained_for", [None, 0.3])
+def test_a_regressor_keeps_its_columns_in_the_other_mode(n_channels, trained_for):
+    images, masks = sp.datasets.make_scenes(2, (40, 48), random_state=0)
+    images = [np.dstack([image, image])[..., :n_channels] for image in images]
+    X = sp.CASSegmenter(40, channel_axis=-1).fit_transform(images)
+    trained = sp.RegionMerger(5, Ridge(), distance_threshold=trained_for).fit(X, masks).regressor_
+    for threshold in (None, 0.3):
+        merger = sp.RegionMerger(5, FrozenEstimator(trained), distance_threshold=threshold)
+        assert len(merger.fit(X).merge_trees(X)[0].merges) == 39
+
+
+def test_histogram_comparison_matches_its_definition(rng):
+    histograms, areas = rng.dirichlet(np.ones(32), 3).astype(np.float32), np.array([1.0, 2, 5])
+    actual = object_features.compare_histograms(histograms, areas, np.array([0]), np.array([2]))
+    (a, _, b), background = histograms, areas @ histograms / 8 + 1e-4
+    expected = [np.sqrt(a * b).sum(), np.log(a @ b + 1e-4), np.log(a @ (b / background) + 1e-2)]
+    expected += [p @ np.log(q + 1e-3) for p in (a, b) for q in (a, b)]
+    assert np.allclose(np.ravel(actual), expected, atol=1e-5)
