@@ -162,8 +162,17 @@ class ResultCache:
 type FileDigests = dict[Path, str]
 
 
+_first_digests: FileDigests = {}
+_PROCESS_MARK = uuid.uuid4().hex
+
+
 def _hash_files(paths: Any) -> FileDigests:
-    return {path: compute_file_digest(path) for path in paths if os.access(path, os.R_OK)}
+    """Hash files. One that this process saw change is marked: a loaded model may be the old one."""
+    digests = {path: compute_file_digest(path) for path in paths if os.access(path, os.R_OK)}
+    return {
+        path: digest + _PROCESS_MARK * (_first_digests.setdefault(path, digest) != digest)
+        for path, digest in digests.items()
+    }
 
 
 def are_files_unchanged(result: tuple[Any, FileDigests]) -> bool:

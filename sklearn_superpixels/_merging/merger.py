@@ -15,30 +15,21 @@ from .._core.calibration import SIZE_PROPERTIES, Calibrated, check_calibration, 
 from .._core.containers import set_public_module
 from .._core.estimators import ImageStep, average_scores, unwrap_frozen
 from .._core.result_cache import ResultCache, get_state
-from .._core.segmentation import Segmentation, as_segmentations, make_region_map
+from .._core.segmentation import Segmentation, as_segmentations
 from .._engine import (
     MergeContext,
-    RegionGraph,
-    RunLengthLabels,
-    has_small_regions,
-    merge_in_steps,
 )
 from .._io.masks import as_ground_truths
 from .._segmentation.parameters import check_area
-from .._segmentation.sizes import compute_bounds, enforce_sizes
+from .._segmentation.sizes import compute_bounds
 from .._utils.arrays import FloatArray, LabelArray
 from .._utils.parallel import map_images
 from .._utils.validation import InvalidParameter, check_choice, check_int, check_real
 from ..metrics import compute_accuracy, compute_covering, score_batch
-from .context import make_merge_context, refine_merged
-from .edge_features import (
-    LEARNED_MERGE_FRACTION,
-    FeatureGraph,
-    compute_learned_costs,
-    has_object_columns,
-)
+from .context import make_merge_context
+from .counts import build_count_tree, merge_to_count
 from .objects import ObjectGraph, measure_colors
-from .tables import apply_table, compute_table, fit_features
+from .tables import compute_table, fit_features
 from .thresholds import score_coverings, score_homogeneity, select_threshold
 from .training import make_training_set
 from .tree import MergeTree, make_merge_warning
@@ -266,53 +257,13 @@ class RegionMerger(Calibrated, ImageStep):
 
         def compute_arrays() -> tuple[Any, ...]:
             if not is_monotone or leaves.n_segments < 2:
-                tree = self._build_tree(leaves, table, is_tree=True)[0]
+                tree = build_count_tree(self, leaves, table, is_tree=True)[0]
                 return tree.areas, tree.merges, tree.costs
             objects = self._make_objects(leaves, table)
             return objects.graph.areas, *objects.merge(np.inf if cache.directory else max_height)
 
         areas, merges, costs = cache.get_result(compute_arrays, leaves, table)
         return MergeTree(leaves, areas, merges, costs, is_monotone)
-
-    def _make_graph(
-        self, leaves: Segmentation, table: FloatArray | None
-    ) -> tuple[RegionGraph, Any]:
-        """Return the graph of `leaves`, and its cost function; None is the engine's own."""
-        context, compute_costs = self._make_context(leaves), None
-        if self.regressor_ is None or len(context.regions.edges.pairs) == 0:
-            graph = RegionGraph(context)
-        else:
-            graph = FeatureGraph(
-                context, leaves, has_object_columns(self.regressor_, context, False)
-            )
-            compute_costs = partial(compute_learned_costs, self.regressor_)
-        if table is None:
-            return graph, compute_costs
-        return graph, partial(apply_table, compute_costs or RegionGraph.compute_ward_costs, table)
-
-    def _build_tree(
-        self, leaves: Segmentation, table: FloatArray | None, is_tree: bool
-    ) -> tuple[MergeTree, MergeContext | None]:
-        """Merge down to `n_segments`, or completely if `is_tree`."""
-        n_segments = 1 if is_tree else self.n_segments
-        min_area = compute_bounds(self.min_size, None, leaves.spacing).min_area
-        if leaves.n_segments <= (n_segments if min_area <= 1 else 1):
-            areas = make_region_map(leaves).areas
-            return MergeTree(leaves, areas, np.empty((0, 2), np.int32), np.empty(0)), None
-        (graph, compute_costs), steps = self._make_graph(leaves, table), []
-        if min_area > 1:
-            step_costs = compute_costs or RegionGraph.compute_ward_costs
-            steps.append(merge_in_steps(graph, self.n_segments, min_area, step_costs))
-            if (is_tree or not self.n_sweeps) and has_small_regions(graph, min_area):
-                raise InvalidParameter(
-                    f"min_size={self.min_size:g} ({min_area} pixels) cannot be reached by merging "
-                    f"{leaves.n_segments} segments to n_segments={self.n_segments}. Lower min_size "
-                    "or n_segments, or let transform move borders with n_sweeps of 1 or more."
-                )
-        learned_options = (compute_costs, LEARNED_MERGE_FRACTION) if compute_costs else ()
-        steps.append(graph.merge(n_segments, *learned_options))
-        merges, costs = map(np.concatenate, zip(*steps, strict=True))
-        return MergeTree(leaves, graph.context.regions.areas.copy(), merges, costs), graph.context
 
     def _merge(
         self, cache: ResultCache, leaves: Segmentation
@@ -322,22 +273,7 @@ class RegionMerger(Calibrated, ImageStep):
             return objects.labels, objects.n_segments, objects.centers
         check_calibration(self.calibration_, leaves)
         table = self._compute_table(leaves)
-        return cache.get_result(partial(self._merge_to_count, leaves, table), leaves, table)
-
-    def _merge_to_count(
-        self, leaves: Segmentation, table: FloatArray | None
-    ) -> tuple[LabelArray, int, FloatArray]:
-        tree, context = self._build_tree(leaves, table, is_tree=False)
-        merged, leaf_labels = tree._cut(self.n_segments)
-        if context is not None and self.n_sweeps:
-            if len(tree.merges):
-                options = int(self.n_sweeps), float(self.smoothness)
-                merged = refine_merged(context, leaves, merged, leaf_labels, *options)
-            bounds = compute_bounds(self.min_size, None, leaves.spacing)
-            labels = enforce_sizes(merged.labels, merged.n_segments, bounds, self)
-            if labels is not merged.labels:
-                return labels, merged.n_segments, RunLengthLabels(labels, merged.n_segments).centers
-        return merged.labels, merged.n_segments, merged.centers
+        return cache.get_result(partial(merge_to_count, self, leaves, table), leaves, table)
 
     def transform(self, X: Any) -> list[Segmentation]:
         """Merge the segments of each image.

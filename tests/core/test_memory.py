@@ -230,6 +230,17 @@ def test_changed_functions_are_noticed(tmp_path):
             assert_fresh(features, SEGMENTATIONS[:1])
 
 
+def test_a_model_that_outlives_its_file_reaches_no_other_process(tmp_path, monkeypatch):
+    weights, load = tmp_path / "weights.npy", functools.cache(np.load)
+    features = sp.PooledFeatures(lambda image: image * load(weights), memory=tmp_path / "cache")
+    for gain in (2.0, 3.0):
+        np.save(weights, gain)
+        features.fit(SEGMENTATIONS)
+    load.cache_clear()
+    monkeypatch.setattr(result_cache, "_first_digests", {})  # As in a new process.
+    assert_fresh(features, SEGMENTATIONS[:1])
+
+
 def test_an_opaque_object_is_refused(tmp_path):
     generator = (each for each in itertools.repeat(1))
     features = sp.PooledFeatures(lambda image: image * next(generator), memory=tmp_path)
