@@ -69,7 +69,9 @@ class ImageView(VersionedState):
     def _open(self, request: ReadRequest) -> LazyImage:
         """Do what `open_source` does for other images."""
         if isinstance(self.source, Mapping):
-            return stack_bands({name: band._open(request) for name, band in self.source.items()})
+            is_header = request.access == "header"
+            items = self.source.items()
+            return stack_bands({k: v._header if is_header else v._open(request) for k, v in items})
         request = request._replace(
             channel_axis=self.channel_axis, spatial_shape=None, series=self.series, level=self.level
         )
@@ -79,6 +81,8 @@ class ImageView(VersionedState):
     @cached_property
     def _header(self) -> LazyImage:
         image = self._open(ReadRequest(access="header"))
+        if image.array.dtype == bool:  # Only decoding shows the channels and dtype of a picture.
+            image = self._open(ReadRequest(access="windows"))
         zero = np.broadcast_to(np.zeros((), image.array.dtype), image.array.shape)
         return image._replace(array=zero)
 

@@ -218,7 +218,12 @@ def open_tiff(path: Path, request: ReadRequest) -> LazyImage | None:
         needs_gdal = stack.is_single_page and is_first and stack.needs_gdal(path)
         is_converted = stack.needs_color_conversion and not request.as_labels
         # GDAL also finds the overviews in a sidecar file, and applies a palette to them.
-        if request.level and not (needs_gdal or (is_converted and stack.is_single_page)):
+        is_overview = (
+            request.level
+            and stack.is_single_page
+            and (needs_gdal or is_converted or Path(f"{path}.ovr").exists())
+        )
+        if request.level and not (is_overview and is_first):
             stack = TiffStack(tiff, request)
         if not stack.is_single_page or not is_first:
             if is_converted and request.version > 2:
@@ -227,7 +232,7 @@ def open_tiff(path: Path, request: ReadRequest) -> LazyImage | None:
                     "or the like). Save them as RGB, or pass them as an array."
                 )
             return stack.read_image(path)
-        if needs_gdal or (is_converted and request.level):
+        if needs_gdal or is_overview:
             image = open_raster(path, request._replace(series=None))
         elif is_converted:
             image = open_picture(path, request)

@@ -149,6 +149,23 @@ def test_overviews(write_raster, tmp_path):
     assert (sp.cas(image, 9) < 0).sum() == 32 * 192
 
 
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_overviews_in_a_sidecar(tmp_path):
+    tifffile.imwrite(path := tmp_path / "photo.tif", IMAGE)
+    with rasterio.Env(TIFF_USE_OVR=True), rasterio.open(path, "r+") as dataset:
+        dataset.build_overviews([2])
+    image = open_image(path, level=1)
+    assert (image[:].shape, image.transform) == ((128, 192, 3), (2, 0, 0, 0, 2, 0))
+
+
+@pytest.mark.parametrize("suffix", ["png", "bmp", "tif", "ppm"])
+def test_the_shape_is_that_of_the_pixels(suffix, tmp_path):
+    Image.fromarray(IMAGE).save(path := tmp_path / f"photo.{suffix}")
+    for image in (open_image(path), open_image({"rgb": path})):
+        assert (image.shape, image.dtype) == (IMAGE.shape, np.uint8)
+        assert_array_equal(image, IMAGE)
+
+
 def test_series(tmp_path):
     with tifffile.TiffWriter(path := tmp_path / "wells.ome.tif") as tiff:
         for name, values in (("A1", IMAGE), ("A2", IMAGE[::-1, :99])):
