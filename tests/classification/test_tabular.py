@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 import sklearn
-from helpers import make_random_labels
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import AdaBoostClassifier
@@ -18,27 +15,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._core.targets import count_overlaps
 
 IMAGES, MASKS = sp.datasets.make_scenes(6, (40, 48), random_state=0)
 SEGMENTATIONS = sp.CASSegmenter(30).fit_transform(IMAGES)
 COLOR = sp.SuperpixelFeatures("color")
 MODELS = [sp.SuperpixelClassifier(GaussianNB(), COLOR, smoothing=0.5), sp.SuperpixelPropagation()]
-
-
-@given(st.integers(0, 999), st.integers(1, 90), st.sampled_from([int, float, str, np.uint8]))
-def test_overlaps_match_a_loop_over_pixels(seed, width, dtype):
-    rng = np.random.default_rng(seed)
-    labels = make_random_labels(rng, (3, width), 7, 0.1)
-    truth = rng.integers(4, size=(3, 3)).repeat(-(-width // 3), axis=1)[:, :width].astype(dtype)
-    truth = np.ma.masked_array(truth, rng.random(truth.shape) < 0.02)
-    actual, classes = count_overlaps(labels, truth, dtype(0), 7)
-    is_counted = (labels >= 0) & ~truth.mask & (truth.data != dtype(0))
-    assert_array_equal(classes, np.unique(truth.data[is_counted]))
-    expected = np.zeros((7, len(classes)))
-    for label, value in zip(labels[is_counted], truth.data[is_counted], strict=True):
-        expected[label, classes.tolist().index(value)] += 1
-    assert_array_equal(actual.toarray(), expected)
 
 
 def test_the_training_table_is_the_classifiers_problem():

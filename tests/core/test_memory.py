@@ -172,7 +172,6 @@ def test_a_search_over_thresholds_merges_once(tmp_path, monkeypatch):
     assert len(calls) == len(IMAGES)
 
 
-@pytest.mark.no_bounds_check
 @pytest.mark.parametrize("backend", ["sequential", "threading", "loky"])
 def test_a_network_is_called_once_for_each_image(backend, tmp_path):
     log = tmp_path / "calls.txt"
