@@ -1,12 +1,14 @@
 """A cached grid search beside a hand-written loop, and the rounds of an annotation loop."""
 
 import tempfile
+import time
 
 import numpy as np
 from common import parse_data_directory, print_header, print_row, time_alternately
 from PIL import Image
 from scipy import ndimage
 from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -24,6 +26,7 @@ COUNTS, FOLDS = (100, 200), KFold(3, shuffle=True, random_state=0)
 CLASSIFIERS = {
     "Ridge": [RidgeClassifier(alpha) for alpha in np.geomspace(0.1, 1000, 8)],
     "Logistic": [LogisticRegression(alpha=a, tol=1e-2) for a in np.geomspace(1, 1000, 8)],
+    "Extra trees": [ExtraTreesClassifier(10, max_depth=d, random_state=0) for d in range(6, 14)],
 }
 
 
@@ -62,19 +65,19 @@ def report_search(directory):
     paths, masks = datasets.load_image_folder(directory, unlabelled=255, return_X_y=True)
     paths, masks = paths[::3], masks[::3]
     arrays = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
-    print_header("Classifier", "Input", "Loop, s", "`memory`", "No cache", "Score difference")
-    for name, classifiers in CLASSIFIERS.items():
-        classifiers = [make_pipeline(StandardScaler(), each) for each in classifiers]
-        for kind, images in (("arrays", arrays), ("paths", paths)):
-            arguments, scores = (images, masks, classifiers), []
-            loop, cached, uncached = time_alternately(
-                lambda a=arguments, s=scores: s.append(run_loop(*a)),
-                lambda a=arguments, s=scores: s.append(run_search(*a, is_cached=True)),
-                lambda a=arguments, s=scores: s.append(run_search(*a, is_cached=False)),
-                repeats=1,
-            )
-            ratios = f"{cached / loop:.2f}x", f"{uncached / loop:.1f}x"
-            print_row(name, kind, f"{loop:.1f}", *ratios, f"{np.ptp(scores, axis=0).max():.4f}")
+    print_header("Classifier", "Input", "Loop, s", "With `memory`", "Without", "Score difference")
+    for name, kind in (("Ridge", "paths"), *((name, "arrays") for name in CLASSIFIERS)):
+        classifiers = [make_pipeline(StandardScaler(), each) for each in CLASSIFIERS[name]]
+        arguments, scores = (paths if kind == "paths" else arrays, masks, classifiers), []
+        loop, cached = time_alternately(
+            lambda a=arguments, s=scores: s.append(run_loop(*a)),
+            lambda a=arguments, s=scores: s.append(run_search(*a, is_cached=True)),
+            repeats=3,
+        )
+        start = time.perf_counter()
+        scores.append(run_search(*arguments, is_cached=False))
+        ratios = f"{cached / loop:.2f}x", f"{(time.perf_counter() - start) / loop:.1f}x"
+        print_row(name, kind, f"{loop:.1f}", *ratios, f"{np.ptp(scores, axis=0).max():.4f}")
 
 
 def report_annotation(shape, count):

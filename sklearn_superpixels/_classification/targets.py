@@ -55,7 +55,9 @@ def count_class_overlaps(
 ) -> ClassOverlaps:
     """Count the labeled pixels of each superpixel by class. A target of None labels nothing."""
     count = partial(
-        _count_image_overlaps, ResultCache(memory, "overlaps", ignore_label), ignore_label
+        _count_image_overlaps,
+        ResultCache(memory, "overlaps", ignore_label, is_shared=True),
+        ignore_label,
     )
     results = map_images(count, segmentations, targets, n_jobs=n_jobs)
     offsets = np.cumsum([0, *(segmentation.n_segments for segmentation in segmentations[:-1])])
@@ -112,6 +114,12 @@ def compute_class_fractions(
     return rows, counts / counts.sum(axis=1, keepdims=True)
 
 
+def _take_rows(table: Any, rows: IndexArray) -> Any:
+    if isinstance(table, np.ndarray) and table.flags.f_contiguous:  # As feature tables are.
+        return table.T.take(rows, axis=1).T
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
 def select_training_rows(
     table: Any, overlaps: ClassOverlaps, segmentations: Sequence[Segmentation]
 ) -> Bunch:
@@ -124,7 +132,7 @@ def select_training_rows(
     rows, weights = rows[entries], overlaps.weights[entries]
     groups, labels = make_row_index([each.n_segments for each in segmentations])[rows].T
     return Bunch(
-        data=table.iloc[rows] if hasattr(table, "iloc") else table[rows],
+        data=_take_rows(table, rows),
         target=classes[entries],
         sample_weight=weights / weights.mean(),
         groups=groups,

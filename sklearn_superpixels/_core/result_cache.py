@@ -8,7 +8,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from .._io.files import compute_file_digest, is_path
 from .._utils.validation import InvalidParameter
 lazy from .hashing import Hasher
 
-MAX_RAM_BYTES = 128 << 20
+MAX_RAM_BYTES, ENTRY_BYTES = 128 << 20, 512  # In all, and the overhead of one entry.
 # Parameters and attributes that affect no image's result.
 _IGNORED_STATE = ("memory", "n_jobs", "verbose", "calibration_", "_sklearn_output_config")
 _FILE_NAME = "output.pkl"  # In joblib's layout, so that `Memory.reduce_size` applies.
@@ -54,25 +54,27 @@ def get_state(estimator: Any, *excluded: str) -> dict[str, Any]:
 
 
 class _RecentEntries:
-    """The pickles that this process used last, up to `MAX_RAM_BYTES`."""
+    """The entries that this process used last, up to `MAX_RAM_BYTES`."""
 
     def __init__(self) -> None:
-        self._pickles: OrderedDict[str, bytes] = OrderedDict()
+        self._entries: OrderedDict[str, tuple[int, Callable[[], Any]]] = OrderedDict()
         self._size, self._lock = 0, threading.Lock()
 
-    def get_pickle(self, path: str) -> bytes | None:
+    def get_loader(self, path: str) -> Callable[[], Any] | None:
         with self._lock:
-            if path in self._pickles:
-                self._pickles.move_to_end(path)
-            return self._pickles.get(path)
+            if path not in self._entries:
+                return None
+            self._entries.move_to_end(path)
+            return self._entries[path][1]
 
-    def add_pickle(self, path: str, content: bytes) -> None:
-        if len(content) <= MAX_RAM_BYTES // 8:
+    def add_entry(self, path: str, content: bytes, result: Any, is_shared: bool) -> None:
+        if (size := len(content) + ENTRY_BYTES) <= MAX_RAM_BYTES // 8:
+            load = (lambda: result) if is_shared else partial(pickle.loads, content)
             with self._lock:
-                self._size += len(content) - len(self._pickles.pop(path, b""))
-                self._pickles[path] = content
+                self._size += size - self._entries.pop(path, (0,))[0]
+                self._entries[path] = size, load
                 while self._size > MAX_RAM_BYTES:
-                    self._size -= len(self._pickles.popitem(last=False)[1])
+                    self._size -= self._entries.popitem(last=False)[1][0]
 
 
 _recent_entries = _RecentEntries()
@@ -80,23 +82,24 @@ if hasattr(os, "register_at_fork"):  # Another thread may hold the lock.
     os.register_at_fork(after_in_child=lambda: _RecentEntries.__init__(_recent_entries))
 
 
-def _generate_stored_results(directory: str) -> Iterator[Any]:
+def _generate_stored_results(directory: str, is_shared: bool) -> Iterator[Any]:
     """Yield the result from RAM, and then that on disk, which may be newer."""
     if not os.path.exists(path := f"{directory}{os.sep}{_FILE_NAME}"):
         return
-    if content := _recent_entries.get_pickle(path):
-        yield pickle.loads(content)
+    if load := _recent_entries.get_loader(path):
+        yield load()
     try:
         result = pickle.loads(content := Path(path).read_bytes())
     except Exception:  # It was just removed, or a crash has truncated it.
         return
-    _recent_entries.add_pickle(path, content)
+    _recent_entries.add_entry(path, content, result, is_shared)
     yield result
 
 
-def _store_result(directory: str, result: Any) -> None:
+def _store_result(directory: str, result: Any, is_shared: bool) -> None:
     temporary, path = Path(directory, uuid.uuid4().hex[:16]), f"{directory}{os.sep}{_FILE_NAME}"
-    _recent_entries.add_pickle(path, content := pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
+    content = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
+    _recent_entries.add_entry(path, content, result, is_shared)
     try:
         os.makedirs(directory, exist_ok=True)
         temporary.write_bytes(content)
@@ -120,11 +123,11 @@ def _lock_entry(directory: str) -> Iterator[None]:
 class ResultCache:
     """The results of one computation, `name`, whose parameters are `context`.
 
-    Every result is a new copy.
+    Every result is a new copy, unless it `is_shared`: then the caller must not edit or expose it.
     """
 
-    def __init__(self, memory: Any, name: str, *context: Any) -> None:
-        root = resolve_directory(memory)
+    def __init__(self, memory: Any, name: str, *context: Any, is_shared: bool = False) -> None:
+        root, self._is_shared = resolve_directory(memory), is_shared
         self.directory = root and os.path.join(root, name)
         if root:
             self._context = Hasher(follows_globals=True).compute_digest((_hash_package(), context))
@@ -147,7 +150,7 @@ class ResultCache:
         if not self.directory:
             return compute()
         directory = self._locate_entry(inputs)
-        for stored in _generate_stored_results(directory):
+        for stored in _generate_stored_results(directory, self._is_shared):
             if not is_valid or is_valid(stored):
                 return stored
         if is_exclusive:
@@ -155,7 +158,7 @@ class ResultCache:
                 return self.get_result(compute, *inputs, is_valid=is_valid)
         result = compute()
         if self._locate_entry(inputs) == directory:  # No input has changed meanwhile.
-            _store_result(directory, result)
+            _store_result(directory, result, self._is_shared)
         return result
 
 

@@ -134,7 +134,9 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
         statistics = self._check_statistics()
         function = FunctionIdentity(self.memory, (self.func, self.kw_args))
         maps = ResultCache(self.memory, "feature_maps", function.digest, self.channel_axis)
-        tables = ResultCache(self.memory, "pooled", function.digest, self.channel_axis, statistics)
+        tables = ResultCache(
+            self.memory, "pooled", function.digest, self.channel_axis, statistics, is_shared=True
+        )
 
         def compute_rows(segmentation: Segmentation) -> tuple[FloatArray, FileDigests]:
             source = get_source(segmentation)  # Other segments of the image have the same map.

@@ -203,7 +203,7 @@ class SuperpixelFeatures(TransformerMixin, Calibrated, BatchEstimator):
         ndarray or DataFrame of shape (n_superpixels, n_features)
         """
         check_is_fitted(self, "feature_names_")
-        cache = ResultCache(self.memory, "tables", get_state(self, "channel_axis_"))
+        cache = ResultCache(self.memory, "tables", get_state(self, "channel_axis_"), is_shared=True)
 
         def get_rows(segmentation: Segmentation) -> FloatArray:
             if segmentation.n_segments:
@@ -211,7 +211,7 @@ class SuperpixelFeatures(TransformerMixin, Calibrated, BatchEstimator):
             return cache.get_result(partial(self._compute_rows, segmentation), segmentation)
 
         tables = map_images(get_rows, as_segmentations(X), n_jobs=self.n_jobs, verbose=self.verbose)
-        table = tables[0] if len(tables) == 1 else np.concatenate(tables)
+        table = tables[0] if len(tables) == 1 and not cache.directory else np.concatenate(tables)
         return format_table(self, table, list(map(len, tables)))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:

@@ -136,6 +136,8 @@ def test_results_are_copies_and_edited_labels_are_noticed(tmp_path):
         [segmentation] = segmenter.fit_transform(IMAGES[:1])
         assert_array_equal(segmentation, sp.cas(IMAGES[0], 9))
         assert_fresh(features, [segmentation])
+        features.transform([segmentation])[:] = 0
+        assert_fresh(features, [segmentation])
         segmentation.labels[:] = 8 - segmentation.labels
         assert_fresh(features, [segmentation])
 
@@ -282,7 +284,7 @@ def test_ram_is_bounded_and_truncated_entries_are_replaced(tmp_path, monkeypatch
     monkeypatch.setattr(result_cache, "_recent_entries", entries := result_cache._RecentEntries())
     for count in range(5, 9):
         sp.CASSegmenter(count, memory=tmp_path).fit(IMAGES)
-    assert 50_000 < sum(map(len, entries._pickles.values())) <= 100_000
+    assert 50_000 < sum(size for size, _ in entries._entries.values()) <= 100_000
     for path in tmp_path.rglob("*.pkl"):
         path.write_bytes(path.read_bytes()[:500])
     assert_fresh(sp.CASSegmenter(5, memory=tmp_path), IMAGES)
