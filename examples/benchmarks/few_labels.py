@@ -1,8 +1,10 @@
-"""Accuracy from few labels: hyperspectral points, EM scribbles and co-segmentation of photos."""
+"""Accuracy from few labels: hyperspectral points, EM scribbles, co-segmentation and tissues."""
+
+import itertools
 
 import numpy as np
 from common import parse_data_directory, print_header, print_row, time_alternately
-from scribbles import draw_crosses, draw_points, draw_skeletons
+from scribbles import draw_crosses, draw_points, draw_skeletons, make_tissues
 from skimage.feature import multiscale_basic_features
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
@@ -92,7 +94,23 @@ def report_cosegmentation(directory):
         print_row(name, f"{np.mean(scores):.3f}")
 
 
+def report_tissues():
+    densities = {"3% and 45% nuclei": (0.03, 0.45), "3%, 20% and 60%": (0.03, 0.2, 0.6)}
+    scores = {name: [] for name in make_models(100)}
+    for each, seed in itertools.product(densities.values(), range(3)):
+        image, truth, annotations = make_tissues(each, seed)
+        segmentations = CASSegmenter(segment_size=100).fit_transform([image])
+        for name, model in make_models(100).items():
+            scores[name].append(
+                (model.fit_predict(segmentations, [annotations])[0] == truth).mean()
+            )
+    print_header("Tissues", *densities)
+    for name, values in scores.items():
+        print_row(name, *(f"{score:.3f}" for score in np.reshape(values, (2, -1)).mean(axis=1)))
+
+
 root = parse_data_directory(__doc__)
 report_indian_pines(root / "indian_pines.npz")
 report_em(root / "em_stack.npz")
 report_cosegmentation(root / "msrc")
+report_tissues()

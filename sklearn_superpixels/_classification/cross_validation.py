@@ -43,9 +43,9 @@ def adapt_cross_val_predict(model: Any) -> None:
         variables = frame.f_locals
         if (
             frame.f_code.co_name == "cross_val_predict"
-            and variables["method"] == "predict_proba"
-            and variables["y"] is not None
-            and get_final_step(variables["estimator"]) is model
+            and variables.get("method") == "predict_proba"
+            and variables.get("y") is not None
+            and get_final_step(variables.get("estimator")) is model
         ):
             images = as_batch(variables["X"])
             targets = as_targets(variables["y"], len(images))
