@@ -1,7 +1,7 @@
 """``cross_val_predict(method="predict_proba")`` for masks.
 
 For that method, scikit-learn converts `y` to one array of class labels, which masks are not, and
-offers no hook. It reads the estimator's tags just before, so its arguments are replaced there.
+has no hook. It reads the estimator's tags just before, so its arguments are replaced there.
 """
 
 from typing import Any, Self

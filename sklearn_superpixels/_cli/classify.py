@@ -28,7 +28,7 @@ from .._io.writing import choose_nodata, convert_to_raster_dtype, create_geotiff
 from .._segmentation import get_settings
 from .._utils.arrays import ClassArray, ImageArray
 from .._utils.parallel import count_jobs, track_progress
-from .._utils.validation import InvalidParameter, check_int, check_real, import_extra
+from .._utils.validation import InvalidParameter, check_int, import_extra
 from ..export._polygons import write_tiled_polygons
 from ..export._tiled import TiledPolygons
 from ..tiling import segment_tiled
@@ -39,10 +39,11 @@ from ..tiling._tiles import TileGrid
 from .files import (
     check_outputs,
     list_images,
-    make_output_names,
+    make_output_paths,
     open_input,
     report_errors,
     report_failures,
+    select_shared_suffixes,
     show_warnings,
     shows_progress,
 )
@@ -218,15 +219,10 @@ def _decode_classes(codes: Any, values: ImageArray) -> ImageArray:
 
 
 def _select_suffixes(options: Namespace) -> dict[str, str]:
-    suffixes = {"classes": "tif"}
     import_extra("rasterio", "io")
     if options.overlay:
         import_extra("matplotlib", "plot")
-        suffixes["overlay"] = "png"
-    if options.polygons:
-        import_extra("geopandas", "geo")
-        check_real(options.tolerance, "--tolerance", 0)
-        suffixes["polygons"] = options.polygons
+    suffixes = {"classes": "tif", **select_shared_suffixes(options)}
     if options.tile_size is not None:
         check_int(options.tile_size, "--tile-size", 1)
     return suffixes
@@ -251,10 +247,7 @@ def classify_files(options: Namespace) -> int:
     if not paths:
         raise InvalidParameter(f"The only input is the label file {options.labels}.")
     inputs, images = InputStorage([*paths, options.labels]), dict[Path, ImageView]()
-    outputs = {
-        path: {kind: directory / f"{name}_{kind}.{suffix}" for kind, suffix in suffixes.items()}
-        for path, name in zip(paths, make_output_names(paths), strict=True)
-    }
+    outputs = dict(zip(paths, make_output_paths(paths, suffixes, directory), strict=True))
     reports = [directory / name for name in REPORT_NAMES]
     succeeded = []
     with show_warnings():

@@ -16,6 +16,7 @@ from .._core.image_view import ImageView, open_image
 from .._io.aliasing import InputStorage
 from .._io.georeferencing import MISSING_GEOREFERENCING_PATTERN
 from .._io.readers import is_image_file
+from .._utils.validation import check_real, import_extra
 
 MAX_LISTED_FILES = 10
 
@@ -48,7 +49,7 @@ def list_images(inputs: Iterable[Path]) -> list[Path]:
     return list(paths.values())
 
 
-def make_output_names(paths: list[Path]) -> list[str]:
+def _make_output_names(paths: list[Path]) -> list[str]:
     """Return each path's stem, extended where needed to be unique on case-insensitive systems."""
     names, extension_count = [path.stem for path in paths], 0
     while max((counts := Counter(map(str.casefold, names))).values()) > 1:
@@ -59,6 +60,26 @@ def make_output_names(paths: list[Path]) -> list[str]:
                 names[index] = options[min(extension_count, 2)]
         extension_count += 1
     return names
+
+
+def make_output_paths(
+    paths: list[Path], suffixes: dict[str, str], directory: Path
+) -> list[dict[str, Path]]:
+    """Return, for each of `paths`, the path of each kind of output in `suffixes`."""
+    return [
+        {kind: directory / f"{name}_{kind}.{suffix}" for kind, suffix in suffixes.items()}
+        for name in _make_output_names(paths)
+    ]
+
+
+def select_shared_suffixes(options: Namespace) -> dict[str, str]:
+    """Return the suffixes of the overlay and the polygons, if they are requested."""
+    suffixes = {"overlay": "png"} if options.overlay else {}
+    if options.polygons:
+        import_extra("geopandas", "geo")
+        check_real(options.tolerance, "--tolerance", 0)
+        suffixes["polygons"] = options.polygons
+    return suffixes
 
 
 def check_input(path: Path) -> None:

@@ -22,17 +22,18 @@ from .._segmentation.cas_segmenter import CASSegmenter
 from .._segmentation.dslic_segmenter import DSLICSegmenter
 from .._utils.arrays import FloatArray, ObjectArray
 from .._utils.parallel import count_jobs, track_progress
-from .._utils.validation import InvalidParameter, check_real, import_extra
+from .._utils.validation import InvalidParameter, import_extra
 from ..export import write_overlay, write_polygons, write_raster
 from ..tiling import segment_tiled
 from .files import (
     check_input,
     check_outputs,
     list_images,
-    make_output_names,
+    make_output_paths,
     open_input,
     report_errors,
     report_failures,
+    select_shared_suffixes,
     show_warnings,
     shows_progress,
 )
@@ -81,14 +82,8 @@ def _write_labels(segmentation: Segmentation, path: Path) -> None:
 
 def _select_suffixes(options: Namespace) -> dict[str, str]:
     """Return the suffix of each requested output."""
-    suffixes = {"labels": options.format}
     import_extra("tifffile", "io")
-    if options.overlay:
-        suffixes["overlay"] = "png"
-    if options.polygons:
-        import_extra("geopandas", "geo")
-        check_real(options.tolerance, "--tolerance", 0)
-        suffixes["polygons"] = options.polygons
+    suffixes = {"labels": options.format, **select_shared_suffixes(options)}
     if options.features:
         suffixes["features"] = "csv"
     if options.tile_size is not None and (
@@ -151,10 +146,7 @@ def segment_files(options: Namespace) -> int:
     n_workers = min(n_jobs, len(paths)) if options.tile_size is None else 1
     model = _make_model(options, n_jobs // n_workers)
     directory.mkdir(parents=True, exist_ok=True)
-    outputs = [
-        {kind: directory / f"{name}_{kind}.{suffix}" for kind, suffix in suffixes.items()}
-        for name in make_output_names(paths)
-    ]
+    outputs = make_output_paths(paths, suffixes, directory)
     segment_file = partial(_segment_file, model=model, inputs=InputStorage(paths), options=options)
     with show_warnings(), ThreadPoolExecutor(n_workers) as executor:
         map_files = map if n_workers == 1 else partial(executor.map, buffersize=8 * n_workers)

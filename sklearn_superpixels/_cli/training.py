@@ -45,7 +45,7 @@ def is_large(image: ImageView, options: Namespace) -> bool:
 
 
 def _select_inputs(images: dict[Path, ImageView], labels: Any, path: Path) -> list[Path]:
-    """Return the inputs that the `labels` from `path` may belong to, the likeliest first."""
+    """Return the inputs that the `labels` from `path` belong to."""
     has_crs = getattr(labels, "crs", None) and not labels.attrs.get("has_pixel_coordinates")
     located = [each for each, image in images.items() if get_ground_crs(image._header.metadata)]
     if has_crs and located:

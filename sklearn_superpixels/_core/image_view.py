@@ -154,7 +154,8 @@ def _list_levels(first: ImageView) -> list[ImageView]:
     with suppress(MissingLevelError):
         for level in itertools.count(1) if is_path(first.source) else ():
             view = ImageView(first.source, first.series, level, first.channel_axis)
-            levels += [view] if view.shape else []
+            _ = view.shape  # Reading the header raises beyond the last level.
+            levels.append(view)
     return levels
 
 
