@@ -228,7 +228,3 @@ class Hasher:
             elif value not in modules:  # Of the user's own module, only the names in use count.
                 modules.add(value)
                 pending += [vars(value).get(name) for name in _list_names(code, "LOAD_ATTR")]
-
-    def list_files(self) -> list[Path]:
-        """List the existing files that `strings` name."""
-        return sorted(Path(name).absolute() for name in self.strings if os.path.isfile(name))

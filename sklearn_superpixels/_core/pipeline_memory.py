@@ -4,12 +4,14 @@ A Pipeline hashes X and y before any step sees them, so this cannot be done insi
 Importing this module wraps `joblib.Memory.cache`, for Pipelines that hold one of our steps only.
 """
 
+import os
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
 import joblib
 
+from .._io.files import is_zarr_directory
 from .persistence import VersionedState
 lazy from .hashing import Hasher, describe_file
 
@@ -18,7 +20,9 @@ _original_cache = joblib.Memory.cache
 
 def _compute_key(arguments: Any) -> str:
     key = (hasher := Hasher()).compute_digest(arguments)
-    return hasher.compute_digest((key, [(str(p), describe_file(p)) for p in hasher.list_files()]))
+    names = (name for name in hasher.strings if os.path.isfile(name) or is_zarr_directory(name))
+    paths = sorted(map(os.path.abspath, names))
+    return hasher.compute_digest((key, [(path, describe_file(path)) for path in paths]))
 
 
 def _holds_own_step(estimator: Any) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 lazy import filelock
 
-from .._io.files import compute_file_digest, is_path
+from .._io.files import is_path
 from .._utils.validation import InvalidParameter
 lazy from .hashing import Hasher
 
@@ -160,53 +160,3 @@ class ResultCache:
         if self._locate_entry(inputs) == directory:  # No input has changed meanwhile.
             _store_result(directory, result, self._is_shared)
         return result
-
-
-type FileDigests = dict[Path, str]
-
-
-_first_digests: FileDigests = {}
-_PROCESS_MARK = uuid.uuid4().hex
-
-
-def _hash_files(paths: Any) -> FileDigests:
-    """Hash files. One that this process saw change is marked: a loaded model may be the old one."""
-    digests = {path: compute_file_digest(path) for path in paths if os.access(path, os.R_OK)}
-    return {
-        path: digest + _PROCESS_MARK * (_first_digests.setdefault(path, digest) != digest)
-        for path, digest in digests.items()
-    }
-
-
-def are_files_unchanged(result: tuple[Any, FileDigests]) -> bool:
-    """Return whether the files that a result of `FunctionIdentity.call` depends on are the same."""
-    return _hash_files(result[1]) == result[1]
-
-
-class FunctionIdentity:
-    """The digest of a user's function: its code, and the objects and files that it refers to.
-
-    What a call changes, such as a counter, a log or a lazily loaded model, is no input. So the
-    state after calls is stored as an alias of that before, and a file that changes is left out.
-    """
-
-    def __init__(self, memory: Any, function: Any) -> None:
-        self._function, self._aliases = function, ResultCache(memory, "functions")
-        self.digest, self._paths = "", list[Path]()
-        if self._aliases.directory:
-            digest = (hasher := Hasher(follows_globals=True)).compute_digest(function)
-            self.digest = self._aliases.get_result(lambda: digest, digest)
-            self._paths = hasher.list_files()
-        self._was_called = False
-
-    def call[T](self, compute: Callable[[], T]) -> tuple[T, FileDigests]:
-        """Return the result of `compute`, which calls the function, and the files it may read."""
-        self._was_called, before = True, _hash_files(self._paths)
-        result = compute()
-        return result, dict(before.items() & _hash_files(before).items())
-
-    def store_alias(self) -> None:
-        """Make the function's present state an alias of that which `digest` describes."""
-        if self._was_called and self._aliases.directory:
-            digest = Hasher(follows_globals=True).compute_digest(self._function)
-            self._aliases.get_result(lambda: self.digest, digest)

@@ -19,8 +19,9 @@ from .._core.callers import check_next_step
 from .._core.containers import ImageContainer, set_public_module
 from .._core.estimators import BatchEstimator
 from .._core.feature_maps import read_feature_map
+from .._core.function_identity import FileDigests, FunctionIdentity
 from .._core.pooling import STATISTICS, pool_feature_map
-from .._core.result_cache import FileDigests, FunctionIdentity, ResultCache, are_files_unchanged
+from .._core.result_cache import ResultCache
 from .._core.segmentation import Segmentation, as_segmentations
 from .._core.sources import get_source, read_source_pixels
 from .._io.axes import ChannelAxis
@@ -148,7 +149,7 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
                     if name != "sample"
                 ],
                 segmentation.shape,
-                is_valid=are_files_unchanged,
+                is_valid=function.is_current,
                 is_exclusive=True,
             )
             labels, count = segmentation.labels, segmentation.n_segments
@@ -157,7 +158,7 @@ class PooledFeatures(TransformerMixin, Calibrated, BatchEstimator):
 
         def get_rows(segmentation: Segmentation) -> FloatArray:
             compute = partial(compute_rows, segmentation)
-            return tables.get_result(compute, segmentation, is_valid=are_files_unchanged)[0]
+            return tables.get_result(compute, segmentation, is_valid=function.is_current)[0]
 
         try:
             return map_images(get_rows, segmentations, n_jobs=self.n_jobs, verbose=self.verbose)

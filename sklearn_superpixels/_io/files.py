@@ -20,6 +20,10 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def is_zarr_directory(path: str | Path) -> bool:
+    return any(os.path.isfile(os.path.join(path, n)) for n in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def is_image_view(source: Any) -> bool:
     return hasattr(type(source), "_reads_files")
 

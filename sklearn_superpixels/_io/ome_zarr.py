@@ -7,6 +7,7 @@ import numpy as np
 
 from .._utils.validation import import_extra
 from .axes import find_file_channel_axes
+from .files import is_zarr_directory
 from .metadata import ImageMetadata, LazyImage, ReadRequest
 from .pyramids import MICROMETERS, select_level, select_named_series
 from .remapping import ChannelsLastArray
@@ -62,7 +63,7 @@ class _SqueezedArray:
 
 
 def open_zarr(path: Path, request: ReadRequest) -> LazyImage:
-    if not any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray")):
+    if not is_zarr_directory(path):
         raise ValueError("it is a directory, and holds no Zarr array or OME-Zarr image.")
     fields: dict[str, Any]
     root = import_extra("zarr", "io").open(path, mode="r")

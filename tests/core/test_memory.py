@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._core import result_cache
+from sklearn_superpixels._core import function_identity, result_cache
 from sklearn_superpixels._core.hashing import Hasher
 from sklearn_superpixels._merging.objects import ObjectGraph
 from sklearn_superpixels._segmentation import run
@@ -231,6 +231,60 @@ def test_changed_functions_are_noticed(tmp_path):
             assert_fresh(features, SEGMENTATIONS[:1])
 
 
+@pytest.mark.parametrize("size", [1, 10_000])
+@pytest.mark.parametrize("is_new_file", [False, True])
+def test_a_changed_directory_is_noticed(size, is_new_file, tmp_path):
+    (tmp_path / "model").mkdir()
+
+    def apply_latest(image):
+        return subsample(image) * np.load(max(tmp_path.glob("*/*.npy")))[0]
+
+    features = sp.PooledFeatures(apply_latest, memory=tmp_path / "cache")
+    for gain in (2.0, 3.0):
+        np.save(tmp_path / "model" / f"{gain * is_new_file}.npy", np.full(size, gain))
+        assert_fresh(features, SEGMENTATIONS[:1])
+
+
+def test_joined_names_are_noticed_in_a_directory_of_any_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(function_identity, "MAX_DIRECTORY_ENTRIES", 0)
+    (tmp_path / "model").mkdir()
+
+    def scale_if_tuned(image):
+        path = f"{tmp_path / 'model'}/gain.npy"
+        return subsample(image) * (np.load(path) if os.path.exists(path) else 1)
+
+    features = sp.PooledFeatures(scale_if_tuned, memory=tmp_path / "cache")
+    for gain in (2.0, 3.0, 4.0):
+        assert_fresh(features, SEGMENTATIONS[:1])
+        np.save(tmp_path / "model" / "gain.npy", gain)
+
+
+def test_a_changed_environment_variable_is_noticed(tmp_path, monkeypatch):
+    features = sp.PooledFeatures(lambda image: image * float(os.environ["GAIN"]), memory=tmp_path)
+    for gain in "23":
+        monkeypatch.setenv("GAIN", gain)
+        assert_fresh(features, SEGMENTATIONS[:1])
+
+
+def test_outputs_and_the_cache_in_a_named_directory_are_no_input(tmp_path):
+    def embed(image):
+        (tmp_path / f"{len(list(tmp_path.glob('*.txt')))}.txt").touch()
+        with open(tmp_path / "calls.log", "a") as file:
+            file.write(".")
+        return subsample(image)
+
+    make_search(sp.PooledFeatures(embed, memory=tmp_path), tmp_path).fit(IMAGES, MASKS)
+    assert (tmp_path / "calls.log").read_text() == "." * len(IMAGES)
+
+
+def test_pipeline_memory_notices_an_edited_zarr_directory(tmp_path):
+    array = zarr.create_array(path := tmp_path / "image.zarr", data=IMAGES[0])
+    model = make_pipeline(sp.CASSegmenter(9), sp.SuperpixelFeatures(), memory=str(tmp_path))
+    for image in (IMAGES[0], IMAGES[0][::-1]):
+        array[:] = image
+        assert_fresh(model, [path])
+
+
 def test_a_model_that_outlives_its_file_reaches_no_other_process(tmp_path, monkeypatch):
     weights, load = tmp_path / "weights.npy", functools.cache(np.load)
     features = sp.PooledFeatures(lambda image: image * load(weights), memory=tmp_path / "cache")
@@ -238,7 +292,7 @@ def test_a_model_that_outlives_its_file_reaches_no_other_process(tmp_path, monke
         np.save(weights, gain)
         features.fit(SEGMENTATIONS)
     load.cache_clear()
-    monkeypatch.setattr(result_cache, "_first_digests", {})  # As in a new process.
+    monkeypatch.setattr(function_identity, "_first_digests", {})  # As in a new process.
     assert_fresh(features, SEGMENTATIONS[:1])
 
 
