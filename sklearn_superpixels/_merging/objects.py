@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from .._core.segmentation import Segmentation
 from .._engine import (
@@ -37,6 +38,9 @@ TEXTURE_AREA = 600.0  # In pixels.
 # Of the value range. A higher floor on the distance would split large uniform objects.
 DISTANCE_FLOOR, CONTRAST_FLOOR = 1e-3, 0.006
 ENCLOSURE_POWER, AREA_RATIO_POWER = -0.29, 0.1
+# A segment is a transition fully up to the first value, and not at all from the second.
+TRANSITION_WIDTHS, TRANSITION_OFFSETS = (2.5, 4.0), (0.5, 1.0)
+TRANSITION_DISCOUNT = 0.9
 
 
 def measure_colors(context: MergeContext) -> MeanGraph:
@@ -53,6 +57,23 @@ def measure_colors(context: MergeContext) -> MeanGraph:
     return MeanGraph(np.array(regions.areas), means, pairs, border_sums)
 
 
+def measure_transitions(graph: MeanGraph, channels: FloatArray) -> FloatArray:
+    """Return how far each region, from 0 to 1, is only the mixed pixels along a blurred edge.
+
+    Such a region is thin, and its `channels` lie between those of its neighbors, unlike a road's.
+    """
+    count, squares = len(channels), np.einsum("ij,ij->i", channels, channels, dtype=float)
+    borders = sparse.coo_array((graph.border_sums[:, 0], graph.pairs.T), (count, count))
+    columns = np.column_stack([np.ones(count), squares, channels])
+    sums = borders @ columns + borders.T @ columns
+    perimeters = np.maximum(sums[:, 0], 1e-9)
+    means = sums[:, 2:] / perimeters[:, None]
+    variances = sums[:, 1] / perimeters - np.einsum("ij,ij->i", means, means)
+    offsets = np.square(channels - means).sum(axis=1) / (variances + 1e-3)
+    is_thin = np.interp(2 * graph.areas / perimeters, TRANSITION_WIDTHS, (1, 0))
+    return np.asarray(is_thin * np.interp(offsets, TRANSITION_OFFSETS, (1, 0)), np.float32)
+
+
 def _compute_area_factors(graph: MeanGraph, edges: IndexArray, power: float) -> FloatArray:
     a, b = graph.areas.take(graph.pairs.take(edges, axis=0).T)
     return np.asarray((a * b / ((a + b) * REFERENCE_AREA)) ** power)
@@ -65,14 +86,15 @@ def _compute_color_costs(
     ends, (sizes, contrasts) = graph.pairs.take(edges, axis=0).T, graph.border_sums[edges].T
     (first, second), (a, b) = graph.means.take(ends, axis=0), graph.areas.take(ends)
     small = np.minimum(a, b)
-    differences, ratios = first - second, first[:, -1] / second[:, -1]
+    differences, ratios = first - second, first[:, -2] / second[:, -2]
     # The texture of a small region is mostly that of the edges around it.
-    differences[:, -1] = np.log(ratios) * small / (small + TEXTURE_AREA)
+    differences[:, -2] = np.log(ratios) * small / (small + TEXTURE_AREA)
     distances = np.sqrt(np.einsum("ij,j->i", np.square(differences), weights))
     squares = distances / FULL_SCALE + DISTANCE_FLOOR
     squares *= contrasts / (sizes * FULL_SCALE) + CONTRAST_FLOOR
     shapes = (sizes / small ** (1 - 1 / ndim)) ** ENCLOSURE_POWER
     shapes *= (np.maximum(a, b) / small) ** AREA_RATIO_POWER
+    shapes *= 1 - TRANSITION_DISCOUNT * np.abs(differences[:, -1]) ** 3
     return np.sqrt(squares) * shapes * _compute_area_factors(graph, edges, COLOR_AREA_POWER)
 
 
@@ -112,10 +134,12 @@ class ObjectGraph(NamedTuple):
     def from_colors(cls, graph: MeanGraph, roles: Sequence[Any], ndim: int, min_area: int) -> Self:
         """Take the graph of `measure_colors`, whose channels have `roles`."""
         channel_weights = (CHROMA_WEIGHT if role == "chroma" else 1 for role in roles)
-        weights = np.array([*channel_weights, TEXTURE_WEIGHT], np.float32)
+        weights = np.array([*channel_weights, TEXTURE_WEIGHT, 0], np.float32)
         count = count_luminance_channels(roles)
         weights[:count] /= count
         compute_costs = partial(_compute_color_costs, weights, ndim)
+        transitions = measure_transitions(graph, graph.means[:, :-1])
+        graph = graph._replace(means=np.column_stack([graph.means, transitions]))
         return cls(graph, compute_costs, slice(len(roles)), min_area)
 
     @classmethod

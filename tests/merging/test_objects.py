@@ -159,6 +159,21 @@ def test_auto_finds_the_number_of_fields(n_fields, n_bands):
     assert_array_equal(restored.transform(fine)[0], merger.transform(fine)[0])
 
 
+@pytest.mark.parametrize("blur", [1, 1.5])
+def test_blurred_edges_leave_no_slivers(blur):
+    scene = ndimage.gaussian_filter(make_fields(60, (400, 420))[0], (blur, blur, 0))
+    fine = sp.CASSegmenter(1500).fit_transform([scene])
+    [objects] = sp.RegionMerger(distance_threshold="auto").fit_transform(fine)
+    assert objects.n_segments == pytest.approx(60, rel=0.1)
+
+
+def test_only_a_thin_region_between_its_neighbors_is_a_transition():
+    labels = np.tile(np.repeat(range(7), [20, 2, 20, 2, 20, 8, 20]), (50, 1))
+    image = np.array([40, 80, 120, 250, 40, 80, 120], np.uint8)[labels]
+    [objects] = sp.RegionMerger(distance_threshold=0.02).fit_transform([(image, labels)])
+    assert (objects.n_segments, objects[0, 20] in objects[0, [0, 30]]) == (6, True)
+
+
 def test_grid_search_over_the_threshold_uses_covering():
     scenes, masks = zip(*(make_fields(12, seed=seed) for seed in range(4)), strict=True)
     model = make_pipeline(sp.CASSegmenter(200), sp.RegionMerger())
