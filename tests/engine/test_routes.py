@@ -92,7 +92,7 @@ def test_no_input_compiles_a_kernel_twice(photo, monkeypatch):
     assert [name for name, count in after.items() if count > max(before.get(name, 0), 1)] == []
 
 
-@pytest.mark.no_bounds_check
+@pytest.mark.recompiles
 def test_generic_processor_gives_valid_labels(tmp_path, photo):
     np.save(tmp_path / "photo.npy", photo)
     code = (
@@ -114,7 +114,7 @@ np.savez("out", *(f(x, n) for f in (sp.cas, sp.dslic) for x in images for n in (
 """
 
 
-@pytest.mark.no_bounds_check
+@pytest.mark.recompiles
 def test_default_pipeline_of_numba_gives_the_same_labels(tmp_path, photo):
     np.save(tmp_path / "photo.npy", photo)
     results = []
