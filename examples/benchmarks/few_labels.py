@@ -97,16 +97,16 @@ def report_cosegmentation(directory):
 def report_tissues():
     densities = {"3% and 45% nuclei": (0.03, 0.45), "3%, 20% and 60%": (0.03, 0.2, 0.6)}
     scores = {name: [] for name in make_models(100)}
-    for each, seed in itertools.product(densities.values(), range(3)):
+    for size, each, seed in itertools.product(sizes := (100, 400), densities.values(), range(5)):
         image, truth, annotations = make_tissues(each, seed)
-        segmentations = CASSegmenter(segment_size=100).fit_transform([image])
+        segmentations = CASSegmenter(segment_size=size).fit_transform([image])
         for name, model in make_models(100).items():
             scores[name].append(
                 (model.fit_predict(segmentations, [annotations])[0] == truth).mean()
             )
-    print_header("Tissues", *densities)
+    print_header("Tissues", *(f"{name}; {size} pixels" for size in sizes for name in densities))
     for name, values in scores.items():
-        print_row(name, *(f"{score:.3f}" for score in np.reshape(values, (2, -1)).mean(axis=1)))
+        print_row(name, *(f"{score:.3f}" for score in np.reshape(values, (4, -1)).mean(axis=1)))
 
 
 root = parse_data_directory(__doc__)

@@ -13,12 +13,16 @@ from scipy.spatial.distance import cdist
 
 from .._core.regions import make_transition_matrix
 from .._utils.arrays import FloatArray, IndexArray
+from .contrast import subsample
 
 N_STEPS = 2  # Of the random walk that defines the area.
 MAX_ROWS, MAX_BANDS = 512, 12
 N_VOTES = 5
 # The area must remove this fraction of the errors, which must be a significant number.
 MIN_ERROR_REDUCTION, MIN_GAIN, MIN_Z_SCORE = 0.35, 0.1, 1.7
+MIN_ROUGHNESS, MIN_INNER_BORDERS = 0.8, 8  # Rougher borders say nothing about the classes.
+MIN_AVERAGED_ROWS = 18  # Per annotation. With fewer, an area would reach far beyond it.
+MIXED_LINK_GAIN, ROUGH_LINK_GAIN = 10.0, 100.0
 
 
 def compute_area_means(
@@ -32,15 +36,22 @@ def compute_area_means(
     return sums[:, :-1] / sums[:, -1:]
 
 
-def _group_annotations(
+def _select_inner_borders(
     borders: sparse.csr_array, rows: IndexArray, classes: IndexArray
-) -> IndexArray:
-    """Number the groups of labeled `rows` of one class that touch."""
-    first, second = borders[rows][:, rows].tocoo().coords
-    is_alike = classes[first] == classes[second]
-    edges = first[is_alike], second[is_alike]
-    graph = sparse.csr_array((np.ones(len(edges[0])), edges), (len(rows), len(rows)))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1])
+) -> sparse.coo_array:
+    """Return the borders between labeled `rows` of one class, indexed like `rows`."""
+    inner = borders[rows][:, rows].tocoo()
+    inner.data = inner.data * (classes[inner.row] == classes[inner.col])
+    inner.eliminate_zeros()
+    return inner
+
+
+def _compute_roughness(bands: FloatArray, borders: sparse.coo_array) -> float:
+    """Return Geary's C of standardized `bands`: 1 if neighbors differ as much as any two rows."""
+    first, second, sizes = map(subsample, (borders.row, borders.col, borders.data))
+    return float(
+        np.average(np.square(bands[first] - bands[second]).mean(axis=1), weights=sizes) / 2
+    )
 
 
 def _find_errors(points: FloatArray, classes: IndexArray, groups: IndexArray) -> FloatArray:
@@ -60,25 +71,40 @@ def _standardize_bands(means: Sequence[FloatArray]) -> FloatArray:
     return np.asarray(np.ma.filled((bands - bands.mean(axis=0)) / bands.std(axis=0), 0))
 
 
-def are_mixtures(
+def _do_area_means_help(
+    bands: FloatArray, area_means: FloatArray, classes: IndexArray, groups: IndexArray
+) -> bool:
+    """Return whether `area_means` classify held-out `groups` much better than `bands` do."""
+    parts = [np.flatnonzero(classes == each) for each in np.unique(classes)]
+    kept = np.concatenate([part[:: 1 + len(part) * len(parts) // MAX_ROWS] for part in parts])
+    groups, classes = groups[kept], classes[kept]
+    group_counts = np.bincount(classes[np.unique(groups, return_index=True)[1]])
+    if np.count_nonzero(group_counts > 1) < 2:
+        return False
+    weights = (group_counts[classes] > 1) / np.bincount(classes)[classes]
+    weights /= weights.sum()
+    errors = weights * _find_errors(bands[kept], classes, groups)
+    gains = errors - weights * _find_errors(area_means[kept], classes, groups)
+    bounds = MIN_GAIN, MIN_ERROR_REDUCTION * errors.sum(), MIN_Z_SCORE * np.linalg.norm(gains)
+    return bool(gains.sum() > np.max(bounds))
+
+
+def adapt_to_mixtures(
     means: Sequence[FloatArray],
     borders: sparse.csr_array,
     areas: FloatArray,
     rows: IndexArray,
     classes: IndexArray,
-) -> bool:
-    """Return whether area means classify held-out annotations much better than the band `means`."""
-    parts = [np.flatnonzero(classes == each) for each in np.unique(classes)]
-    kept = np.concatenate([part[:: 1 + len(part) * len(parts) // MAX_ROWS] for part in parts])
-    groups = _group_annotations(borders, rows, classes)[kept]
-    rows, classes = rows[kept], classes[kept]
-    group_counts = np.bincount(classes[np.unique(groups, return_index=True)[1]])
-    if np.count_nonzero(group_counts > 1) < 2:
-        return False
-    weights = (group_counts[classes] > 1) / np.bincount(classes)[classes]
-    weights, bands = weights / weights.sum(), _standardize_bands(means)
-    errors = weights * _find_errors(bands[rows], classes, groups)
+) -> tuple[float, bool]:
+    """Return the factor on links for the labeled `rows`, and whether to use area means."""
+    bands, inner = _standardize_bands(means), _select_inner_borders(borders, rows, classes)
+    group_count, groups = csgraph.connected_components(inner, directed=False)
+    if (
+        inner.nnz >= 2 * MIN_INNER_BORDERS
+        and min(_compute_roughness(bands[rows], inner), _compute_roughness(bands, borders.tocoo()))
+        > MIN_ROUGHNESS
+    ):
+        return ROUGH_LINK_GAIN, len(rows) >= MIN_AVERAGED_ROWS * group_count
     area_means = compute_area_means(bands, borders, areas)[rows]
-    gains = errors - weights * _find_errors(area_means, classes, groups)
-    bounds = MIN_GAIN, MIN_ERROR_REDUCTION * errors.sum(), MIN_Z_SCORE * np.linalg.norm(gains)
-    return bool(gains.sum() > np.max(bounds))
+    is_mixed = _do_area_means_help(bands[rows], area_means, classes, groups)
+    return MIXED_LINK_GAIN if is_mixed else 1.0, is_mixed

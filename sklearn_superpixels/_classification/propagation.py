@@ -14,11 +14,10 @@ from .base import MaskEstimator, TrainingData
 from .contrast import EDGE_SENSITIVITY, ImageGraph, compute_similarities
 from .harmonic import solve_harmonic
 from .links import Embedding, find_links, fit_embedding, select_references
-from .mixtures import are_mixtures, compute_area_means
+from .mixtures import adapt_to_mixtures, compute_area_means
 from .targets import compute_class_fractions
 
 MAX_IMBALANCE = 1.5  # A class counts with at most this multiple of the median class's references.
-MIXTURE_LINK_GAIN = 10.0
 
 
 class BatchGraph(NamedTuple):
@@ -81,9 +80,10 @@ class SuperpixelPropagation(MaskEstimator):
         The fraction of each one's labeled pixels in each class.
     class_weights_ : ndarray of shape (n_classes,)
         The factors on links that balance the classes.
-    has_mixtures_ : bool
-        Whether held-out annotations showed that the classes differ in their mixture of superpixels.
-        Features are then averaged over a neighborhood, and links weigh ten times as much.
+    link_gain_ : float
+        The factor on `link_weight`. It exceeds 1 if the classes are mixtures of superpixels.
+    averages_features_ : bool
+        Whether features are averaged over a neighborhood, which helps with some mixtures.
 
     See Also
     --------
@@ -125,7 +125,11 @@ class SuperpixelPropagation(MaskEstimator):
 
     def _migrate_state(self, state: dict[str, Any], version: int) -> None:
         if "classes_" in state:
-            state.update(has_mixtures_=False, class_weights_=np.ones(len(state["classes_"])))
+            state.update(
+                link_gain_=1.0,
+                averages_features_=False,
+                class_weights_=np.ones(len(state["classes_"])),
+            )
 
     def _check_parameters(self) -> None:
         check_int(self.n_neighbors, "n_neighbors", 1)
@@ -148,7 +152,7 @@ class SuperpixelPropagation(MaskEstimator):
         )
 
     def _average_points(self, points: FloatArray, graph: BatchGraph) -> FloatArray:
-        if not self.has_mixtures_:
+        if not self.averages_features_:
             return points
         return compute_area_means(points, graph.borders, graph.areas)
 
@@ -164,7 +168,9 @@ class SuperpixelPropagation(MaskEstimator):
         embedding = fit_embedding(table, graph.weights)
         points = embedding.transform(table, graph.weights)
         majority = probabilities.argmax(axis=1)
-        self.has_mixtures_ = are_mixtures(graph.means, graph.borders, graph.areas, rows, majority)
+        self.link_gain_, self.averages_features_ = adapt_to_mixtures(
+            graph.means, graph.borders, graph.areas, rows, majority
+        )
         points = self._average_points(points, graph)
         self.embedding_, self.classes_ = tuple(embedding), classes
         self.references_ = points[rows[selected]]
@@ -191,7 +197,7 @@ class SuperpixelPropagation(MaskEstimator):
         prior = links.probabilities
         prior *= self.class_weights_  # A class with many references would take most links.
         prior /= prior.sum(axis=1, keepdims=True)
-        link_weight = self.link_weight * (MIXTURE_LINK_GAIN if self.has_mixtures_ else 1)
+        link_weight = self.link_weight * self.link_gain_
         return solve_harmonic(graph, prior, link_weight, rows, probabilities, self.n_jobs)
 
     def _predict_scores(self, batch: Batch) -> FloatArray:

@@ -135,7 +135,8 @@ def test_many_labels_of_one_class_do_not_take_the_links(rng):
     assert 2 * model.predict_segment_proba(X)[0][:, 1].mean() < balanced < 0.5
 
 
-def test_tissues_that_differ_in_the_density_of_nuclei(rng):
+@pytest.mark.parametrize(("segment_size", "min_accuracy"), [(100, 0.96), (400, 0.9)])
+def test_tissues_that_differ_in_the_density_of_nuclei(rng, segment_size, min_accuracy):
     truth = np.indices((512, 512))[1] // 256
     centers = rng.random(truth.shape) < np.where(truth, 0.4, 0.05) / 110
     nuclei = ndimage.gaussian_filter((ndimage.distance_transform_edt(~centers) < 6) * 1.0, 0.8)
@@ -146,9 +147,12 @@ def test_tissues_that_differ_in_the_density_of_nuclei(rng):
     )
     for top, left in itertools.product((40, 230, 420), (90, 370)):
         annotations[top : top + 40, left : left + 40] = truth[top, left]
-    model, X = SuperpixelPropagation(), CASSegmenter(segment_size=100).fit_transform([image])
-    assert (model.fit_predict(X, [annotations])[0] == truth).mean() > 0.96
-    assert model.has_mixtures_
+    model, X = (
+        SuperpixelPropagation(),
+        CASSegmenter(segment_size=segment_size).fit_transform([image]),
+    )
+    assert (model.fit_predict(X, [annotations])[0] == truth).mean() > min_accuracy
+    assert model.link_gain_ > 1
 
 
 def test_precomputed_graphs_follow_edited_images():
