@@ -41,7 +41,7 @@ class Segmenter(Calibrated, ImageStep):
         keep_labels: bool,
         fitted: bool = False,
     ) -> Iterable[ImageResult]:
-        cache = ResultCache(self.memory, "segmentations", settings)
+        cache = ResultCache(self.memory, "segmentations", settings, is_shared=True)
         function = partial(segment_chunk, settings, cache, len(images), keep_labels)
         for each in map_chunks(function, images, n_jobs=self.n_jobs, verbose=self.verbose):
             if fitted:

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -122,21 +123,34 @@ def segment_image(settings: SegmentationSettings, image: Any, mask: Any, n_jobs:
     return each.result.labels
 
 
+def _copy_result(each: ImageResult, dtype: Any) -> ImageResult:
+    """Return a copy of what users can edit, with labels of `dtype`."""
+    result = each.result._replace(
+        labels=each.result.labels.astype(dtype),
+        centers=copy(each.result.centers),
+        weights=each.result.weights.copy(),
+    )
+    metadata = each.metadata if each.metadata.rpcs is None else deepcopy(each.metadata)
+    return each._replace(result=result, metadata=metadata)
+
+
 def _segment_cached(
     settings: SegmentationSettings, cache: ResultCache, batch_size: int, image: Any
 ) -> ImageResult:
     def compute_result() -> ImageResult:
         inputs = [read_input(settings, image, with_digest=True)]
-        return next(_segment_inputs(settings, inputs, batch_size))
+        each = next(_segment_inputs(settings, inputs, batch_size))
+        return _copy_result(each, np.min_scalar_type(-1 - each.result.n_segments))
 
     if is_path(image):  # The stored result may be that of an equal file.
         each = cache.get_result(compute_result, path := Path(image).absolute())
-        is_same = each.metadata.path == path
-        return each if is_same else each._replace(metadata=replace(each.metadata, path=path))
+        if each.metadata.path != path:
+            each = each._replace(metadata=replace(each.metadata, path=path))
+        return _copy_result(each, np.int32)
     if math.prod(getattr(image, "shape", ())) > MAX_PIXELS:  # Refuse before hashing.
         header = open_source(image, ReadRequest(settings.channel_axis, access="header"))
         check_size(header.shape, header.n_channels)
-    return cache.get_result(compute_result, image)
+    return _copy_result(cache.get_result(compute_result, image), np.int32)
 
 
 def segment_chunk(
