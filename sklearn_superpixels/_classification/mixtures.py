@@ -20,7 +20,7 @@ MAX_ROWS, MAX_BANDS = 512, 12
 N_VOTES = 5
 # The area must remove this fraction of the errors, which must be a significant number.
 MIN_ERROR_REDUCTION, MIN_GAIN, MIN_Z_SCORE = 0.35, 0.1, 1.7
-MIN_ROUGHNESS, MIN_INNER_BORDERS = 0.8, 8  # Rougher borders say nothing about the classes.
+MIN_ROUGHNESS, MIN_INNER_BORDERS = 0.9, 8  # Rougher borders say nothing about the classes.
 MIN_AVERAGED_ROWS = 18  # Per annotation. With fewer, an area would reach far beyond it.
 MIXED_LINK_GAIN, ROUGH_LINK_GAIN = 10.0, 100.0
 
