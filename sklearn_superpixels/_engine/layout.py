@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._utils.arrays import FloatArray, IndexArray, LabelArray
-from .jit import kernel, stage
-from .jit.vector import LANES, load, store
+from .jit import inline, kernel, stage
+from .jit.vector import LANES, load, prefetch, store
 
 type Triple = tuple[float, float, float]  # Along (z, y, x).
 type Planes = NDArray[np.float32]
@@ -49,6 +49,13 @@ np.empty(30 << 20, np.uint8)
 @stage
 def round_up_to_lanes(length: int) -> int:
     return (length + LANES - 1) // LANES * LANES
+
+
+@inline
+def prefetch_planes(planes: Planes, z: int, y: int, x: int) -> None:
+    """Prefetch a share of row `y`, so that a loop over its vectors `x` covers four channels."""
+    prefetch(planes, (z, y, 0, 4 * x))
+    prefetch(planes, (z, y, 0, 4 * x + 2 * LANES))
 
 
 @kernel

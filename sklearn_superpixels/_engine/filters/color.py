@@ -15,6 +15,7 @@ from ..jit.vector import (
     load,
     maximum,
     minimum,
+    prefetch,
     sqrt,
     store,
     to_bitmask,
@@ -203,6 +204,8 @@ def load_lab_planes(
                 store(xyz, (2, x), green + red * _XYZ[2][0] + blue * _XYZ[2][1])
             for c in range(3):
                 for x in range(0, width, LANES):
+                    prefetch(planes, (z, y, c, x))
+                    prefetch(uint8, (z, y + 1, 3 * x))
                     store(xyz, (c, x), _apply_lab_curve(load(xyz, (c, x))))
             for x in range(0, pitch, LANES):
                 no_data, f_y = load(no_data_row, (x,)), load(xyz, (1, x))

@@ -135,7 +135,9 @@ def _lower_invert(context: Node, builder: Node, signature: Node, args: Node) -> 
     return builder.xor(args[0], ir.Constant(_MASK.llvm, [1] * LANES))
 
 
-def _get_pointer(context: Node, builder: Node, signature: Node, args: Node) -> Node:
+def _get_pointer(
+    context: Node, builder: Node, signature: Node, args: Node, is_accessed: bool = True
+) -> Node:
     """Point at LANES items of ``args[0]`` from index ``args[1]`` along its dense last axis."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, args[0])
@@ -144,7 +146,7 @@ def _get_pointer(context: Node, builder: Node, signature: Node, args: Node) -> N
         for value, source in zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
     ]
     shape = cgutils.unpack_tuple(builder, array.shape)
-    if context.enable_boundscheck:
+    if context.enable_boundscheck and is_accessed:
         last = builder.add(index[-1], index[-1].type(LANES - 1))
         for position, size in zip([*index, last], [*shape, shape[-1]], strict=True):
             cgutils.do_boundscheck(context, builder, position, size)
@@ -167,6 +169,19 @@ def load(typing: Node, array: Node, index: Node) -> Node:
         return builder.uitofp(value, vector_type.llvm) if array.dtype == types.uint8 else value
 
     return vector_type(array, index), emit
+
+
+@intrinsic
+def prefetch(typing: Node, array: Node, index: Node) -> Node:
+    """Start to load the cache line of ``array[index]``, which may be out of bounds."""
+
+    def emit(context: Node, builder: Node, signature: Node, args: Node) -> Node:
+        pointer = _get_pointer(context, builder, signature, args, is_accessed=False)
+        pointer = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(INT32, (0, 3, 1)))
+        return context.get_dummy_value()
+
+    return types.none(array, index), emit
 
 
 class _Volatile:

@@ -22,7 +22,6 @@ from .edges import (
     CHUNK,
     EdgeList,
     allocate_edges,
-    compute_luminance,
     measure_borders,
     relabel_edges,
     reserve_chunks,
@@ -100,20 +99,15 @@ def measure_edges(
     metric: Metric,
     n_luminance_channels: int,
     spacing: Triple,
-) -> tuple[EdgeList, FloatArray]:
-    """Return the edges among `count` regions, and the luminance that gave their contrast."""
-    depth, n_rows, pitch = padded_labels.shape
-    luminance = np.empty((depth, n_rows, pitch), np.float32)
-    compute_luminance(planes, metric, n_luminance_channels, luminance)
+) -> EdgeList:
+    """Return the edges among `count` regions."""
+    (depth, _, pitch), sizes = padded_labels.shape, compute_face_sizes(spacing)
     # A planar graph has fewer than 3 edges per region. In a volume there is no such bound.
     n_chunks = ((3 if depth == 1 else 12) * count + pitch) // CHUNK + 1
     while True:
-        edges = allocate_edges(n_chunks)
-        if (
-            measure_borders(padded_labels, count, luminance, compute_face_sizes(spacing), edges)
-            >= 0
-        ):
-            return edges, luminance
+        out = allocate_edges(n_chunks)
+        if measure_borders(padded_labels, count, planes, metric, n_luminance_channels, sizes, out):
+            return out
         n_chunks *= 4
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..._utils.arrays import LabelArray
 from ..jit import disable_unrolling, inline, kernel
 from ..jit.lanes import COMPRESSIONS, PREFIX_COUNTS, permute
-from ..jit.vector import LANES, count_bits, load, store, to_bitmask, where
+from ..jit.vector import LANES, count_bits, load, prefetch, store, to_bitmask, where
 from ..layout import PaddedLabels
 
 GRID_FLAG = 1 << 29  # Added to the labels in every other cell of a grid.
@@ -71,6 +71,8 @@ def link_runs(
     for z in range(depth):
         for row in range(1, n_rows - 1):
             for column in range(LANES, pitch - LANES, LANES):
+                prefetch(padded_labels, (z, row + 2, column))
+                prefetch(runs, (z, row + 2, column))
                 own = load(padded_labels, (z, row, column))
                 starts = to_bitmask((own != load(padded_labels, (z, row, column - 1))) & (own >= 0))
                 store(runs, (z, row, column), load(PREFIX_COUNTS, (starts, 0)) + (n_runs - 1))
@@ -101,6 +103,8 @@ def replace_runs(padded_labels: PaddedLabels, groups: LabelArray, runs: PaddedLa
             store(runs, (z, row, 0), -1)
             store(runs, (z, row, pitch - LANES), -1)
             for column in range(LANES, pitch - LANES, LANES):
+                prefetch(padded_labels, (z, row + 2, column))
+                prefetch(runs, (z, row + 2, column))
                 first = runs[z, row, np.uintp(column)]  # A vector spans at most LANES runs.
                 offsets = load(runs, (z, row, column)) - first
                 components = permute(load(groups, (LANES + first,)), offsets)

@@ -19,6 +19,7 @@ from ..jit.vector import (
     load,
     maximum,
     minimum,
+    prefetch,
     splat,
     store,
     to_bitmask,
@@ -130,18 +131,17 @@ def _write_edges(table: _HashTable, n_edges: int, out: EdgeList, start: int, sto
 
 
 @kernel
-def compute_luminance(planes: Planes, metric: Metric, n_channels: int, out: FloatArray) -> None:
-    """Write the luminance, in units of `metric`, to `out` in the layout of padded labels."""
+def compute_luminance(
+    planes: Planes, z: int, y: int, metric: Metric, n_channels: int, out: FloatArray, row: int
+) -> None:
+    """Write a row's luminance, in units of `metric`, to ``out[row]``, padded like labels."""
     disable_unrolling()
-    depth, height, _, pitch = planes.shape
-    for z in range(depth):
-        for y in range(height):
-            store(out, (z, y + 1, 0), np.nan)
-            for c in range(n_channels):
-                gain = np.sqrt(metric[FIRST_CHANNEL + c] / np.float32(n_channels))
-                for x in range(0, pitch, LANES):
-                    total = load(out, (z, y + 1, LANES + x)) if c else splat(0.0)
-                    store(out, (z, y + 1, LANES + x), total + load(planes, (z, y, c, x)) * gain)
+    store(out, (row, 0), np.nan)
+    for c in range(n_channels):
+        gain = np.sqrt(metric[FIRST_CHANNEL + c] / np.float32(n_channels))
+        for x in range(0, planes.shape[3], LANES):
+            total = load(out, (row, LANES + x)) if c else splat(0.0)
+            store(out, (row, LANES + x), total + load(planes, (z, y, c, x)) * gain)
 
 
 @inline
@@ -155,38 +155,56 @@ def _compute_contrast(inner: Vector, outer: Vector) -> Vector:
 def measure_borders(
     padded_labels: PaddedLabels,
     count: int,
-    luminance: FloatArray,
+    planes: Planes,
+    metric: Metric,
+    n_luminance_channels: int,
     face_sizes: Triple,
     edges: EdgeList,
-) -> int:
-    """Write the edges among `count` regions; return their number, or -1 if they may not fit."""
+) -> bool:
+    """Write the edges among `count` regions, or return False if they may not fit."""
     disable_unrolling()
     depth, n_rows, pitch = padded_labels.shape
     capacity, n_edges = len(edges.counts) * CHUNK, 0
     table = _make_table(count, capacity)
     lows, highs = np.empty(pitch, np.int32), np.empty(pitch, np.int32)
     contrasts, columns = np.empty(pitch, np.float32), np.empty(pitch // LANES, np.int32)
+    # A ring buffer of the rows from two before to one after a face, along either axis.
+    height, ring_mask, n_loaded = n_rows - 2, 3, 0
+    lookahead = height if depth > 1 else 1
+    while ring_mask < 3 * lookahead:
+        ring_mask += ring_mask + 1
+    luminance = np.empty((ring_mask + 1, pitch), np.float32)
     for z in range(depth):
         for row in range(1, n_rows - 1):
+            while n_loaded < min(z * height + row + lookahead, depth * height):
+                compute_luminance(
+                    planes, n_loaded // height, n_loaded % height, metric, n_luminance_channels,
+                    luminance, n_loaded & ring_mask,
+                )  # fmt: skip
+                n_loaded += 1
             for axis in range(3):
                 dz, dy, dx = int(axis == 0), int(axis == 1), int(axis == 2)
                 if z < dz or row <= dy:
                     continue
-                z0, row0 = max(z - 2 * dz, 0), max(row - 2 * dy, 1)
-                z3, row3 = min(z + dz, depth - 1), min(row + dy, n_rows - 2)
+                row0 = max(z - 2 * dz, 0) * height + max(row - 2 * dy, 1) - 1 & ring_mask
+                row1 = (z - dz) * height + row - dy - 1 & ring_mask
+                row2 = z * height + row - 1 & ring_mask
+                row3 = min(z + dz, depth - 1) * height + min(row + dy, height) - 1 & ring_mask
                 n_faces = n_vectors = 0
                 for column in range(LANES, pitch - LANES, LANES):
                     b = load(padded_labels, (z - dz, row - dy, column - dx))
+                    prefetch(padded_labels, (z, row + 2, column))
+                    prefetch(planes, (z, row + 2, 0, column - LANES))
                     columns[np.uintp(n_vectors)] = column
                     n_vectors += to_bitmask(load(padded_labels, (z, row, column)) != b) != 0
                 for i in range(n_vectors):
                     column = columns[i]
                     a = load(padded_labels, (z, row, column))
                     b = load(padded_labels, (z - dz, row - dy, column - dx))
-                    inner = load(luminance, (z, row, column))
-                    inner -= load(luminance, (z - dz, row - dy, column - dx))
-                    outer = load(luminance, (z3, row3, column + dx))
-                    outer -= load(luminance, (z0, row0, column - 2 * dx))
+                    inner = load(luminance, (row2, column))
+                    inner -= load(luminance, (row1, column - dx))
+                    outer = load(luminance, (row3, column + dx))
+                    outer -= load(luminance, (row0, column - 2 * dx))
                     faces = to_bitmask((a != b) & (minimum(a, b) >= 0))
                     order = load(COMPRESSIONS, (faces, 0))
                     store(lows, (n_faces,), permute(minimum(a, b), order))
@@ -194,13 +212,13 @@ def measure_borders(
                     store(contrasts, (n_faces,), permute(_compute_contrast(inner, outer), order))
                     n_faces += count_bits(faces)
                 if n_edges + n_faces > capacity:
-                    return -1
+                    return False
                 size = np.float32(face_sizes[axis])
                 for i in range(n_faces):
                     high, contrast = highs[i], size * contrasts[i]
                     n_edges = _add_edge(table, n_edges, high, lows[i], high, size, contrast)
     _write_edges(table, n_edges, edges, 0, len(edges.counts))
-    return n_edges
+    return True
 
 
 class StripBoundary(NamedTuple):
@@ -208,7 +226,29 @@ class StripBoundary(NamedTuple):
 
     components: LabelArray
     labels: LabelArray
-    luminance: FloatArray
+    luminance: FloatArray  # With the first two axes as one.
+
+
+@kernel
+def copy_boundary(
+    planes: Planes,
+    components: PaddedLabels,
+    padded_labels: PaddedLabels,
+    metric: Metric,
+    n_luminance_channels: int,
+) -> StripBoundary:
+    disable_unrolling()
+    depth, n_rows, pitch = components.shape
+    own, labels = np.empty((depth, 4, pitch), np.int32), np.empty((depth, 4, pitch), np.int32)
+    luminance = np.empty((4 * depth, pitch), np.float32)
+    for z in range(depth):
+        for i in range(4):
+            y = min(max(i if i < 2 else n_rows - 6 + i, 0), n_rows - 3)
+            compute_luminance(planes, z, y, metric, n_luminance_channels, luminance, 4 * z + i)
+            for column in range(0, pitch, LANES):
+                store(own, (z, i, column), load(components, (z, y + 1, column)))
+                store(labels, (z, i, column), load(padded_labels, (z, y + 1, column)))
+    return StripBoundary(own, labels, luminance)
 
 
 @kernel
@@ -240,8 +280,12 @@ def measure_seam(
             store(links, (1, n_links), permute(b + offsets[1], order))
             n_links += count_bits(to_bitmask(touches & is_same & begins))
 
-            inner = load(below.luminance, (z, 0, column)) - load(above.luminance, (z, 3, column))
-            outer = load(below.luminance, (z, 1, column)) - load(above.luminance, (z, 2, column))
+            inner = load(below.luminance, (4 * z, column)) - load(
+                above.luminance, (4 * z + 3, column)
+            )
+            outer = load(below.luminance, (4 * z + 1, column)) - load(
+                above.luminance, (4 * z + 2, column)
+            )
             chunk += counts[chunk] >= CHUNK // 2
             order, i = load(COMPRESSIONS, (to_bitmask(touches & ~is_same), 0)), counts[chunk]
             store(pairs, (chunk, 0, i), permute(a + offsets[0], order))

@@ -12,6 +12,7 @@ from ..jit.vector import (
     load,
     mask_to_ints,
     maximum,
+    prefetch,
     reduce_sum,
     splat,
     store,
@@ -21,7 +22,7 @@ from ..jit.vector import (
     zip_high,
     zip_low,
 )
-from ..layout import Metric, PaddedLabels, Planes, RegionTable
+from ..layout import Metric, PaddedLabels, Planes, RegionTable, prefetch_planes
 from .tables import compute_distance, get_weights, load_channels
 from .topology import apply_connected_moves
 
@@ -42,12 +43,21 @@ def _count_votes(neighbor: Vector, own: Vector, candidate: Vector) -> Vector:
 
 @inline
 def _list_vectors(
-    labels: PaddedLabels, z: int, row: int, borders: IndexArray, interiors: IndexArray
+    labels: PaddedLabels,
+    planes: Planes,
+    residuals: FloatArray,
+    z: int,
+    row: int,
+    borders: IndexArray,
+    interiors: IndexArray,
 ) -> tuple[int, int]:
     """List the columns of a row's vectors that touch another label, and those of the others."""
     depth, _, pitch = labels.shape
     n_borders = n_interiors = 0
     for column in range(LANES, pitch - LANES, LANES):
+        prefetch_planes(planes, z, row, column - LANES)
+        prefetch(labels, (z, row + 3, column))
+        prefetch(residuals, (z, row + 1, column))
         own = load(labels, (z, row, column))
         changes = own ^ load(labels, (z, row, column - 1)) | own ^ load(
             labels, (z, row, column + 1)
@@ -138,7 +148,9 @@ def sweep_borders(
     n_attempts = 1 if not is_final else 5 if depth == 1 else 7
     for z in range(depth):
         for row in range(1, n_rows - 1):
-            n_borders, n_interiors = _list_vectors(padded_labels, z, row, borders, interiors)
+            n_borders, n_interiors = _list_vectors(
+                padded_labels, planes, residuals, z, row, borders, interiors
+            )
             for quad in range(1, len(means) if is_final else 1):
                 weights = get_weights(metric, quad)
                 for i in range(n_interiors):
@@ -229,6 +241,7 @@ def flag_outliers(residuals: FloatArray, padded_labels: PaddedLabels) -> None:
             for tile in range(1, n_tiles + 1):
                 total = splat(0.0)
                 for row in range(first, last):
+                    prefetch(residuals, (z, row + LANES, tile * LANES))
                     total += maximum(load(residuals, (z, row, tile * LANES)), 0.0)
                 tile_means[tile] = reduce_sum(total) / np.float32(LANES * (last - first))
             tile_means[0], tile_means[n_tiles + 1] = tile_means[1], tile_means[n_tiles]

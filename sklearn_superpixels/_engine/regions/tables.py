@@ -22,6 +22,7 @@ from ..jit.vector import (
     is_number,
     load,
     minimum,
+    prefetch,
     reduce_sum,
     splat,
     store,
@@ -29,7 +30,7 @@ from ..jit.vector import (
     to_floats,
     where,
 )
-from ..layout import AREA, PaddedLabels, Planes, RegionTable
+from ..layout import AREA, PaddedLabels, Planes, RegionTable, prefetch_planes
 
 MID_SCALE = 50.0  # Squares are taken around this value, which bounds their rounding error.
 MIN_SQUARE = 1e-7  # A smaller squared difference is rounding error.
@@ -112,6 +113,8 @@ def add_to_sums(
                 for left in range(0, pitch - LANES, SPAN):
                     width, n_runs = min(SPAN, pitch - LANES - left), 0
                     for x in range(0, width, LANES):
+                        prefetch_planes(planes, z, y + stride, left + x)
+                        prefetch(padded_labels, (z, y + 1 + stride, LANES + left + x))
                         own = load(padded_labels, (z, y + 1, LANES + left + x))
                         east = load(padded_labels, (z, y + 1, LANES + left + x + 1))
                         stops = get_lane_indices() + (x + 1)

@@ -16,6 +16,7 @@ from ..jit.vector import (
     load,
     maximum,
     minimum,
+    prefetch,
     splat,
     store,
     to_floats,
@@ -111,6 +112,7 @@ def assign_on_grid(
                             value = splat(np.float32(z) * z_root)
                             distances = _add_squares(distances, value, means, layer, Z)
                         for c in range(n_channels):
+                            prefetch(planes, (z, y, c, x + 4 * LANES))
                             value = load(planes, (z, y, c, x)) * roots[np.uintp(FIRST_CHANNEL + c)]
                             distances = _add_squares(
                                 distances, value, means, layer, FIRST_CHANNEL + c
@@ -123,6 +125,7 @@ def assign_on_grid(
                         label = where(d3 == least, load(candidates, (layer, 0, 3 * LANES)), label)
                         best = where(least <= nearest, label, best)  # NaN, on no-data, keeps -1.
                         nearest = minimum(least, nearest)
+                    prefetch(padded_labels, (z, y + 1, x + 5 * LANES))
                     store(padded_labels, (z, y + 1, LANES + x), best)
                     y += stride
 

@@ -105,7 +105,7 @@ class MergeContext:
         """Return the engine's graph of the leaves."""
         plan, planes, count = self._plan, self.planes.data, self.regions.n_regions
         padded_labels = self.regions.decode_padded()
-        edges, _ = measure_edges(
+        edges = measure_edges(
             planes, padded_labels, count, self._metric, plan.n_luminance_channels, self.spacing
         )
         sums = sum_regions(planes, padded_labels, count, plan.n_sharp_channels)

@@ -59,7 +59,8 @@ class StripRegions(NamedTuple):
     graph: RegionAdjacencyGraph
     components: PaddedLabels
     padded_labels: PaddedLabels  # Components in adjacent strips that share a label are one region.
-    luminance: FloatArray
+    planes: Planes
+    metric: Metric
 
 
 class _Sweeps(NamedTuple):
@@ -117,10 +118,10 @@ def _measure_strip(
 ) -> StripRegions:
     components, count = label_components(padded_labels)
     sums = sum_regions(planes, components, count, plan.n_sharp_channels)
-    edges, luminance = measure_edges(
-        planes, components, count, metric, plan.n_luminance_channels, spacing
+    edges = measure_edges(planes, components, count, metric, plan.n_luminance_channels, spacing)
+    return StripRegions(
+        RegionAdjacencyGraph(sums, edges), components, padded_labels, planes, metric
     )
-    return StripRegions(RegionAdjacencyGraph(sums, edges), components, padded_labels, luminance)
 
 
 @driver

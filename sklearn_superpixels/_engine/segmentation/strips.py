@@ -5,7 +5,7 @@ Strips depend on the shape alone, so threads change no result.
 
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,14 @@ from ..regions.adjacency import (
     merge_regions,
 )
 from ..regions.components import join_nodes, relabel_rows
-from ..regions.edges import CHUNK, EdgeList, StripBoundary, allocate_edges, measure_seam
+from ..regions.edges import (
+    CHUNK,
+    EdgeList,
+    StripBoundary,
+    allocate_edges,
+    copy_boundary,
+    measure_seam,
+)
 from .grid import Shape
 from .plan import SegmentationPlan
 from .source import FeatureSource
@@ -44,7 +51,6 @@ type Rows = tuple[int, int]
 
 STRIP_PIXELS = 2**18
 MIN_STRIP_ROWS = 64
-_BOUNDARY_ROWS = np.array([1, 2, -3, -2])
 MAX_KEPT_BYTES = 2**26  # Larger planes are computed twice instead.
 
 
@@ -177,8 +183,10 @@ class StripRunner:
             strip = measure_strip(index)
             geometry = strip.graph.sums[0]
             geometry[:, Y] += rows[index][0] * geometry[:, AREA]
-            arrays: tuple[Any, ...] = strip.components, strip.padded_labels, strip.luminance
-            boundary = StripBoundary(*(array.take(_BOUNDARY_ROWS, axis=1) for array in arrays))
+            boundary = copy_boundary(
+                strip.planes, strip.components, strip.padded_labels, strip.metric,
+                self._plan.n_luminance_channels,
+            )  # fmt: skip
             strips[index] = _Strip(strip.graph, boundary)
 
         run_in_threads(summarize_strip, range(len(rows)))
