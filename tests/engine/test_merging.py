@@ -53,7 +53,7 @@ def assert_edges_equal_oracle(rng, values, labels):
     n, spacing = values.shape[3], (2.0, 0.5, 4.0)
     factors, metric = make_metric(rng, n)
     planes, count = to_planes(values), int(labels.max()) + 1
-    edges, _ = adjacency.measure_edges(planes, pad_labels(labels), count, metric, n, spacing)
+    edges = adjacency.measure_edges(planes, pad_labels(labels), count, metric, n, spacing)
     faces = np.array(adjacency.compute_face_sizes(spacing))
     assert_allclose(faces / faces[2], (2, 8, 1))
     assert_edges_equal(edges, measure_edges(values @ np.sqrt(factors[4:] / n), labels, faces))
