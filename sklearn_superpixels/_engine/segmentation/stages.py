@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils.arrays import FloatArray
+from ..._utils.arrays import FloatArray, LabelArray
 from ..filters.features import add_cas_features
 from ..filters.neighborhood import downsample_rows
 from ..jit import driver, kernel, run_parallel, stage
@@ -27,6 +27,7 @@ from ..regions.adjacency import (
     RegionAdjacencyGraph,
     label_components,
     measure_edges,
+    merge_regions,
     sum_regions,
 )
 from ..regions.components import split_along_grid
@@ -175,6 +176,14 @@ def make_merge_target(plan: SegmentationPlan, is_final: bool) -> MergeTarget:
     return MergeTarget(
         count, plan.cost, mean_area, min_area, reserved_area, MERGE_FRACTION, LOOKAHEAD
     )
+
+
+@driver
+def merge_graph(
+    graph: RegionAdjacencyGraph, metric: Metric, target: MergeTarget, label_mapping: LabelArray
+) -> RegionTable:
+    """Do `merge_regions` in one compiled call, on one thread."""
+    return merge_regions(graph, metric, target, label_mapping, None)
 
 
 @stage

@@ -14,8 +14,9 @@ from ..._utils.threads import run_in_threads
 from ..filters.features import allocate_downsampled
 from ..filters.neighborhood import downsample_rows
 from ..jit.vector import LANES
-from ..layout import AREA, PaddedLabels, Planes, RegionTable, Y, slice_rows
+from ..layout import AREA, Metric, PaddedLabels, Planes, RegionTable, Y, slice_rows
 from ..regions.adjacency import (
+    MergeTarget,
     RegionAdjacencyGraph,
     compute_face_sizes,
     contract_regions,
@@ -44,6 +45,7 @@ from .stages import (
     make_sharp_metric,
     measure_blocks,
     measure_pixels,
+    merge_graph,
 )
 from .weights import sum_steps
 
@@ -51,14 +53,25 @@ type Rows = tuple[int, int]
 
 STRIP_PIXELS = 2**18
 MIN_STRIP_ROWS = 64
+MIN_THREADED_REGIONS = 2**16  # With fewer, a step of merging is too short to wake a thread.
 MAX_KEPT_BYTES = 2**26  # Larger planes are computed twice instead.
 
 
 def plan_strips(shape: Shape, halo: int) -> list[Rows]:
     """Return the strips of an image, at multiples of 4 rows and much taller than `halo`."""
     depth, height, width = shape
-    count = max(1, round(height / max(STRIP_PIXELS / (depth * width), MIN_STRIP_ROWS, 8 * halo)))
+    exact = height / max(STRIP_PIXELS / (depth * width), MIN_STRIP_ROWS, 8 * halo)
+    multiple = 4 if exact > 7 else 2 if exact > 1.5 else 1  # Threads then get equal shares.
+    count = max(1, round(exact / multiple)) * multiple
     return list(itertools.pairwise([*(height * i // count & -4 for i in range(count)), height]))
+
+
+def _merge(
+    graph: RegionAdjacencyGraph, metric: Metric, target: MergeTarget, label_mapping: LabelArray
+) -> RegionTable:
+    if graph.sums.shape[1] < MIN_THREADED_REGIONS:
+        return merge_graph(graph, metric, target, label_mapping)
+    return merge_regions(graph, metric, target, label_mapping, None)
 
 
 class _Strip(NamedTuple):
@@ -85,16 +98,14 @@ class StripRunner:
         state, weights, ranges = cluster_blocks(blocks, plan, seeds)
         if plan.ward:
             graph, regions, padded_labels = self.measure_blocks(blocks, state)
-            sums = merge_regions(
-                graph, state.metric, make_merge_target(plan, False), regions[1:], None
-            )
+            sums = _merge(graph, state.metric, make_merge_target(plan, False), regions[1:])
             self.write_labels(regions, 1, padded_labels)
             state = SegmentationState(padded_labels, (1, 1), compute_means(sums), state.metric)
         graph, regions = self.measure_pixels(blocks, state, grid_side := 0, out)
         while grid_side := choose_grid_side(graph.sums, grid_side, plan):
             graph, regions = self.measure_pixels(blocks, state, grid_side, out)
         metric = make_sharp_metric(state.metric, plan.n_sharp_channels, plan.grid.block_shape)
-        sums = merge_regions(graph, metric, make_merge_target(plan, True), regions[1:], None)
+        sums = _merge(graph, metric, make_merge_target(plan, True), regions[1:])
         self.write_labels(regions, 0, out)
         return sums, weights, ranges
 

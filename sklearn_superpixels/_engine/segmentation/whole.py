@@ -24,6 +24,7 @@ from .stages import (
     make_sharp_metric,
     measure_blocks,
     measure_pixels,
+    merge_graph,
 )
 from .weights import sum_steps
 
@@ -36,7 +37,7 @@ def _merge_strip(
     regions = np.empty(strip.graph.sums.shape[1], np.int32)  # -1, then each component's region.
     for index in range(len(regions)):
         regions[index] = index - 1
-    sums = merge_regions(strip.graph, metric, target, regions[1:], None)
+    sums = merge_graph(strip.graph, metric, target, regions[1:])
     origin = (1 - margin, LANES - LANES * margin)
     relabel_rows(0, out.shape[1], strip.components, origin, regions, out)
     return sums
