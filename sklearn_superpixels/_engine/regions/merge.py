@@ -15,6 +15,7 @@ from ..jit.vector import (
     load,
     maximum,
     minimum,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -212,6 +213,12 @@ def select_merges(
     for i in range(min(quota, n_candidates)):
         if n_merges >= limit:
             break
+        upcoming = np.uint32(queue[np.uintp(min(i + 24, count - 1))])
+        prefetch(candidates, (upcoming,))
+        prefetch(states, (upcoming,))
+        prefetch(sums, (0, upcoming, 0))
+        upcoming = np.uint32(queue[np.uintp(min(i + 8, count - 1))])
+        prefetch(states, (np.uint32(candidates[upcoming]),))
         small = np.uint32(queue[i])
         large = np.uint32(candidates[small])
         merges[np.uintp(2 * n_merges)], merges[np.uintp(2 * n_merges + 1)] = small, large

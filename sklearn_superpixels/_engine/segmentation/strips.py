@@ -5,12 +5,13 @@ Strips depend on the shape alone, so threads change no result.
 
 import itertools
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.arrays import FloatArray, LabelArray
-from ..._utils.threads import run_in_threads
+from ..._utils.threads import run_in_threads, use_threads
 from ..filters.features import allocate_downsampled
 from ..filters.neighborhood import downsample_rows
 from ..jit.vector import LANES
@@ -242,4 +243,5 @@ class StripRunner:
         strips.clear()
         (earlier, later), regions = np.hstack(links).copy(), np.empty(offsets[-1] + 1, np.int32)
         regions[0], count = -1, join_nodes(earlier, later, len(earlier), regions[1:])
-        return contract_regions(RegionAdjacencyGraph(sums, edges), regions[1:], count), regions
+        with use_threads(1) if count < MIN_THREADED_REGIONS else nullcontext():
+            return contract_regions(RegionAdjacencyGraph(sums, edges), regions[1:], count), regions
