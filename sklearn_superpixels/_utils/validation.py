@@ -10,9 +10,12 @@ import numpy as np
 
 from .arrays import FloatArray
 
+# The built-in types come first, because an abstract class takes ten times as long to check.
+_INTEGERS, _REALS = (int, Integral), (float, int, Real)
+
 
 def check_int(value: Any, name: str, minimum: int, maximum: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
         raise InvalidParameter(f"{name} must be an integer >= {minimum}; got {value!r}.")
     if int(value) < minimum:
         raise InvalidParameter(f"{name} must be >= {minimum}; got {value!r}.")
@@ -25,7 +28,7 @@ def check_real(
     value: Any, name: str, minimum: float, maximum: float = math.inf, *, strict: bool = False
 ) -> float:
     """Check for a finite number from `minimum` (excluded if `strict`) to `maximum`."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    is_number = isinstance(value, _REALS) and not isinstance(value, bool) and math.isfinite(value)
     if not is_number or not minimum <= value <= maximum or (strict and value == minimum):
         lower = f"> {minimum:g}" if strict else f">= {minimum:g}"
         upper = f" and <= {maximum:g}" if maximum < math.inf else ""

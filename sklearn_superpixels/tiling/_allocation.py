@@ -185,9 +185,7 @@ def segment_tile(segmenter: WindowSegmenter, plan: TilePlan, *tile: ImageArray) 
         return paint_seams(np.full(get_shape(window), -1, np.int32), window, seams)
     labels = segmenter.segment_window(window, seams, tile[0], len(label_range), bounds).labels
     labels = enforce_sizes(labels, len(label_range), bounds, segmenter.settings)
-    is_labeled = labels >= 0
-    labels += label_range.start
-    labels[~is_labeled] = -1
+    np.add(labels, label_range.start, out=labels, where=labels >= 0)
     return paint_seams(labels, window, seams)
 
 

@@ -132,21 +132,19 @@ def downsample_rows(start: int, stop: int, planes: Planes, first_row: int, out: 
         for y in range(start, stop):
             # A missing row is replaced by its neighbor, which does not change the mean.
             top, bottom = 2 * y - first_row, min(2 * y - first_row + 1, height - 1)
-            n_full = 0  # The leading blocks, if they have no no-data: they need no counts.
-            if back == front:
-                n_full, check = (pitch - 2 * LANES) // (2 * LANES) * LANES, splat(0.0)
-                for c in range(n_channels):
-                    for x in range(0, n_full, LANES):
-                        left = load(planes, (front, top, c, 2 * x))
-                        left += load(planes, (front, bottom, c, 2 * x))
-                        right = load(planes, (front, top, c, 2 * x + LANES))
-                        right += load(planes, (front, bottom, c, 2 * x + LANES))
-                        sums = take_even(left, right) + take_odd(left, right)
-                        store(out, (z, y, c, x), sums * 0.25)
-                        check += sums
-                    if to_bitmask(~is_number(check)):
-                        n_full = 0
-            for x in range(n_full, out.shape[3], LANES):
+            n_full = (pitch - 2 * LANES) // (2 * LANES) * LANES if back == front else 0
+            for c in range(n_channels):  # The leading blocks, as if they had no no-data.
+                for x in range(0, n_full, LANES):
+                    left = load(planes, (front, top, c, 2 * x))
+                    left += load(planes, (front, bottom, c, 2 * x))
+                    right = load(planes, (front, top, c, 2 * x + LANES))
+                    right += load(planes, (front, bottom, c, 2 * x + LANES))
+                    store(
+                        out, (z, y, c, x), (take_even(left, right) + take_odd(left, right)) * 0.25
+                    )
+            for x in range(0, out.shape[3], LANES):
+                if x < n_full and not to_bitmask(~is_number(load(out, (z, y, 0, x)))):
+                    continue
                 if 2 * (x + LANES) > pitch:
                     for c in range(n_channels):
                         store(out, (z, y, c, x), np.nan)

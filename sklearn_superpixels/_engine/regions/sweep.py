@@ -299,6 +299,7 @@ def copy_strip_labels(
                 store(out, (z, y + 1, LANES + x), load(source, (source_z, row, LANES + x)))
             nearest_y = min(max(y, 0), height - 1)
             for x in range(0 if is_masked else pitch - 2 * LANES, pitch, LANES):
+                prefetch(planes, (z, y + 2, 0, x))
                 valid, labels = (
                     is_number(load(planes, (z, nearest_y, 0, x))),
                     load(out, (z, y + 1, LANES + x)),

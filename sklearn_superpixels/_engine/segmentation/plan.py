@@ -1,6 +1,7 @@
 """The plan that settings give for one image: all that compiled code reads, but the pixels."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -170,7 +171,24 @@ def make_plan(
     n_valid: int,
     derives_features: bool = False,
 ) -> SegmentationPlan:
-    """Resolve `settings` for an image with `features` and `n_valid` valid pixels."""
+    """Resolve `settings` for an image with `features` and `n_valid` valid pixels.
+
+    Calls with equal arguments may share the plan, so its arrays must not be modified.
+    """
+    try:
+        return _build_plan(settings, features, shape, n_valid, derives_features)  # type: ignore[arg-type]
+    except TypeError:  # Settings with an array or a mapping are not hashable.
+        return _build_plan.__wrapped__(settings, features, shape, n_valid, derives_features)
+
+
+@lru_cache(maxsize=64)
+def _build_plan(
+    settings: SegmentationSettings,
+    features: Features,
+    shape: tuple[int, ...],
+    n_valid: int,
+    derives_features: bool,
+) -> SegmentationPlan:
     names, roles = features
     grid, seeds, ranges = (
         make_grid(settings, shape, n_valid),

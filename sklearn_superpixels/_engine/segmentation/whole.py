@@ -10,7 +10,7 @@ from ..jit import driver, kernel, stage
 from ..jit.lanes import load_quad, store_quad
 from ..jit.vector import LANES
 from ..layout import Metric, Planes, RegionTable, allocate_planes
-from ..regions.adjacency import MergeTarget, merge_regions
+from ..regions.adjacency import MergeTarget
 from ..regions.components import relabel_rows
 from .plan import SegmentationPlan
 from .stages import (
