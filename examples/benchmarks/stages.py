@@ -24,7 +24,8 @@ STAGES = {
     "edges": "Measuring and contracting edges",
     "merge": "Costs and choice of merges",
 }
-DRIVERS = {"measure_blocks", "measure_pixels"}  # Run as Python, to time the kernels that they call.
+# These run as Python, to time the kernels that they call.
+DRIVERS = {"measure_blocks", "measure_pixels", "merge_graph"}
 CASES = [("22 MP", 12, 10_000), ("2.5 MP", 4, 2000), ("2.5 MP", 4, 25_000), ("2.5 MP", 4, 50_000)]
 N_REPEATS = 7
 elapsed = Counter()

@@ -21,6 +21,7 @@ from .._feature_extraction.bands import N_COMPONENTS
 from .._feature_extraction.base import split_rows
 from .._feature_extraction.region import SuperpixelFeatures
 from .._io.aliasing import InputStorage
+from .._io.annotation_files import is_annotation_source
 from .._io.arrays import ConvertedArray
 from .._io.classes import MAX_CLASSES, Legend, is_text, make_color
 from .._io.masks import open_label_map
@@ -239,6 +240,8 @@ def classify_files(options: Namespace) -> int:
     """Train, and classify every input. Return 0 if all succeeded, and 1 otherwise."""
     suffixes, directory = _select_suffixes(options), options.output_directory
     options.jobs = count_jobs(options.jobs)
+    if is_annotation_source(options.labels):  # Their masks are masked where they have no class.
+        options.ignore_label = None
     if not options.labels.exists():
         raise InvalidParameter(f"--labels must be an existing file; got {options.labels}.")
     paths = [

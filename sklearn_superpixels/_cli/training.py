@@ -100,7 +100,6 @@ def read_samples(
     source, classes, samples, all_annotations = options.labels, None, [], []
     if is_annotation_source(source):
         source = read_annotation_file(source.absolute(), options.column)
-        options.ignore_label = None  # The masks are then masked where they have no class.
     side = max(math.ceil(WINDOW_SEGMENTS * math.sqrt(segment_size)), MIN_WINDOW_SIDE)
     for path in _select_inputs(images, source, options.labels):
         scene, by_windows = open_large_image(images[path], "auto"), is_large(images[path], options)

@@ -33,15 +33,7 @@ from .._engine import (
 from .._utils.arrays import CountArray, ImageArray, LabelArray, MaskArray
 from ._statistics import WindowReader
 from ._tiles import Task, TileGrid
-from ._windows import (
-    Source,
-    Window,
-    get_origin,
-    get_shape,
-    intersect_windows,
-    make_window,
-    shift_window,
-)
+from ._windows import Source, Window, get_shape, intersect_windows, shift_window
 
 type Cell = tuple[int, ...]
 
@@ -165,16 +157,7 @@ def _segment_seam(
     is_kept |= ~reaches_interior[components]
     is_kept[-1] = False
     kept_labels = np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) - 1, -1)
-    labels = kept_labels.take(labels)
-    box, origin = _find_bounding_box(labels >= 0), np.array(get_origin(seam.window))
-    window = make_window(origin + get_origin(box), origin + get_origin(box) + get_shape(box))
-    return SeamSegments.encode(window, labels[box])
-
-
-def _find_bounding_box(mask: MaskArray) -> Window:
-    """Return the window of the set pixels, or all of `mask` if there are none."""
-    profiles = (mask.any(tuple({*range(mask.ndim)} - {axis})) for axis in range(mask.ndim))
-    return tuple(slice(int(p.argmax()), len(p) - int(p[::-1].argmax())) for p in profiles)
+    return SeamSegments.encode(seam.window, kept_labels.take(labels))
 
 
 def _count_boundaries(cell: Cell) -> int:

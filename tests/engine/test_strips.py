@@ -44,6 +44,7 @@ def test_strips_cover_the_rows_and_start_on_cells(shape, halo):
     tops, bottoms = np.transpose(strips.plan_strips(shape, halo))
     assert_array_equal([*tops, shape[1]], [0, *bottoms])
     assert not (tops % 4).any()
+    assert len(tops) == 1 or len(tops) % 2 == 0
     assert (bottoms - tops >= min(4 * halo, shape[1])).all()
 
 
