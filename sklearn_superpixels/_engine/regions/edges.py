@@ -237,6 +237,7 @@ def copy_boundary(
     metric: Metric,
     n_luminance_channels: int,
 ) -> StripBoundary:
+    """Return the rows of a strip that `measure_seam` reads."""
     disable_unrolling()
     depth, n_rows, pitch = components.shape
     own, labels = np.empty((depth, 4, pitch), np.int32), np.empty((depth, 4, pitch), np.int32)
@@ -280,12 +281,10 @@ def measure_seam(
             store(links, (1, n_links), permute(b + offsets[1], order))
             n_links += count_bits(to_bitmask(touches & is_same & begins))
 
-            inner = load(below.luminance, (4 * z, column)) - load(
-                above.luminance, (4 * z + 3, column)
-            )
-            outer = load(below.luminance, (4 * z + 1, column)) - load(
-                above.luminance, (4 * z + 2, column)
-            )
+            inner = load(below.luminance, (4 * z, column))
+            inner -= load(above.luminance, (4 * z + 3, column))
+            outer = load(below.luminance, (4 * z + 1, column))
+            outer -= load(above.luminance, (4 * z + 2, column))
             chunk += counts[chunk] >= CHUNK // 2
             order, i = load(COMPRESSIONS, (to_bitmask(touches & ~is_same), 0)), counts[chunk]
             store(pairs, (chunk, 0, i), permute(a + offsets[0], order))

@@ -51,7 +51,10 @@ def _list_vectors(
     borders: IndexArray,
     interiors: IndexArray,
 ) -> tuple[int, int]:
-    """List the columns of a row's vectors that touch another label, and those of the others."""
+    """List the columns of a row's vectors that touch another label, and those of the others.
+
+    It also prefetches the next row of `planes` and `residuals`.
+    """
     depth, _, pitch = labels.shape
     n_borders = n_interiors = 0
     for column in range(LANES, pitch - LANES, LANES):

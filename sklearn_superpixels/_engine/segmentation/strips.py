@@ -55,7 +55,9 @@ type Rows = tuple[int, int]
 STRIP_PIXELS = 2**18
 MIN_STRIP_ROWS = 64
 MIN_THREADED_REGIONS = 2**16  # With fewer, a step of merging is too short to wake a thread.
-MAX_KEPT_BYTES = 2**26  # Larger planes are computed twice instead.
+# Larger planes are computed twice. That is faster than faulting in the pages that glibc returns
+# to the system after each call, once about 60 MB are free.
+MAX_KEPT_BYTES = 45 << 20
 
 
 def plan_strips(shape: Shape, halo: int) -> list[Rows]:
