@@ -177,6 +177,7 @@ def select_merges(
     `merges` gets each absorbed region and its target, `merge_costs` their cost, and
     `label_mapping` the new index of every region.
     """
+    disable_unrolling()
     count, (pairs, _, counts) = len(label_mapping), edges
     candidates = scratch[0]  # The bits of a cost, which sort like it, and a target.
     bins, queue, states = scratch[1][0], scratch[1][1], scratch[1][2]

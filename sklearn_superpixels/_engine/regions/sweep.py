@@ -144,6 +144,7 @@ def sweep_borders(
 
     Unless `keep_connected` is None, which compiles without that code, no move splits a region.
     """
+    disable_unrolling()
     depth, n_rows, pitch = padded_labels.shape
     borders, interiors = np.empty(pitch // LANES, np.int32), np.empty(pitch // LANES, np.int32)
     candidates, scratch_row = np.empty(pitch, np.int32), np.empty(pitch, np.int32)
@@ -232,6 +233,7 @@ def flag_outliers(residuals: FloatArray, padded_labels: PaddedLabels) -> None:
 
     The threshold of each 8x8 tile follows the mean residual in the 16x24 pixels around it.
     """
+    disable_unrolling()
     depth, n_rows, pitch = padded_labels.shape
     n_tiles = pitch // LANES - 2
     tile_means = np.empty(n_tiles + 2, np.float32)

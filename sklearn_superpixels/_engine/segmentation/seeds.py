@@ -34,6 +34,7 @@ def get_scale(scale_map: ScaleMap, z: float, y: float, x: float) -> float:
 @kernel
 def compute_scales(structure: Planes, strength: float) -> FloatArray:
     """``exp(strength * (mean f - f))``, where f is the one channel over its maximum."""
+    disable_unrolling()
     depth, height, _, pitch = structure.shape
     peak, sums, count = 1e-30, 0.0, 0
     for z in range(depth):
