@@ -71,20 +71,26 @@ def _standardize_bands(means: Sequence[FloatArray]) -> FloatArray:
     return np.asarray(np.ma.filled((bands - bands.mean(axis=0)) / bands.std(axis=0), 0))
 
 
-def _do_area_means_help(
-    bands: FloatArray, area_means: FloatArray, classes: IndexArray, groups: IndexArray
+def _are_area_means_better(
+    bands: FloatArray,
+    borders: sparse.csr_array,
+    areas: FloatArray,
+    rows: IndexArray,
+    classes: IndexArray,
+    groups: IndexArray,
 ) -> bool:
-    """Return whether `area_means` classify held-out `groups` much better than `bands` do."""
+    """Return whether area means classify held-out `groups` much better than `bands` do."""
     parts = [np.flatnonzero(classes == each) for each in np.unique(classes)]
     kept = np.concatenate([part[:: 1 + len(part) * len(parts) // MAX_ROWS] for part in parts])
-    groups, classes = groups[kept], classes[kept]
+    rows, classes, groups = rows[kept], classes[kept], groups[kept]
     group_counts = np.bincount(classes[np.unique(groups, return_index=True)[1]])
     if np.count_nonzero(group_counts > 1) < 2:
         return False
     weights = (group_counts[classes] > 1) / np.bincount(classes)[classes]
     weights /= weights.sum()
-    errors = weights * _find_errors(bands[kept], classes, groups)
-    gains = errors - weights * _find_errors(area_means[kept], classes, groups)
+    errors = weights * _find_errors(bands[rows], classes, groups)
+    area_means = compute_area_means(bands, borders, areas)[rows]
+    gains = errors - weights * _find_errors(area_means, classes, groups)
     bounds = MIN_GAIN, MIN_ERROR_REDUCTION * errors.sum(), MIN_Z_SCORE * np.linalg.norm(gains)
     return bool(gains.sum() > np.max(bounds))
 
@@ -101,10 +107,9 @@ def adapt_to_mixtures(
     group_count, groups = csgraph.connected_components(inner, directed=False)
     if (
         inner.nnz >= 2 * MIN_INNER_BORDERS
-        and min(_compute_roughness(bands[rows], inner), _compute_roughness(bands, borders.tocoo()))
-        > MIN_ROUGHNESS
+        and _compute_roughness(bands[rows], inner) > MIN_ROUGHNESS
+        and _compute_roughness(bands, borders.tocoo()) > MIN_ROUGHNESS
     ):
         return ROUGH_LINK_GAIN, len(rows) >= MIN_AVERAGED_ROWS * group_count
-    area_means = compute_area_means(bands, borders, areas)[rows]
-    is_mixed = _do_area_means_help(bands[rows], area_means, classes, groups)
+    is_mixed = _are_area_means_better(bands, borders, areas, rows, classes, groups)
     return MIXED_LINK_GAIN if is_mixed else 1.0, is_mixed
