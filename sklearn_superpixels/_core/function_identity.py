@@ -1,68 +1,45 @@
 """What the results of a user's function depend on: code, objects, environment variables, files."""
 
 import os
+import stat
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .._io.files import compute_file_digest
+from .named_files import find_paths, list_entries, list_trees
 from .result_cache import ResultCache
 lazy from .hashing import Hasher
 
 # By path and whether it is a named file. None stands for a file that the call itself changed.
 type FileDigests = dict[tuple[Path, bool], str | None]
 
-MAX_DIRECTORY_ENTRIES = 2000  # A larger directory is a data set, or is named by coincidence.
+MAX_SEPARATE_PATHS = 500  # More paths share one digest, which is computed once for a batch.
 MAX_HASHED_BYTES = 1 << 16  # A larger file in a directory counts by its size and times.
 
 _first_digests: FileDigests = {}
 _PROCESS_MARK = uuid.uuid4().hex
 
 
-def _list_entries(directory: Path) -> list[str]:
+def _describe_status(path: str | Path) -> str:
     with suppress(OSError):
-        return sorted(name for name in os.listdir(directory) if not name.startswith((".", "__")))
-    return []
-
-
-def _list_tree(directory: Path, excluded: Path) -> list[Path]:
-    """List `directory` and all below it but `excluded`, or nothing if that is too much."""
-    paths = [directory]
-    for path in paths:
-        paths += [path / name for name in _list_entries(path) if path != excluded]
-        if len(paths) > MAX_DIRECTORY_ENTRIES:
-            return []
-    return [path for path in paths if path != excluded]
-
-
-def _generate_paths(strings: Iterable[str], excluded: Path) -> Iterator[tuple[Path, bool]]:
-    """Yield the paths that `strings` name, alone or joined, with whether each is a named file."""
-    names = {name for name in strings if name.strip("./\\")}
-    pending = list(filter(os.path.exists, map(os.path.expanduser, names)))
-    visited, searched = set[Path](), set[Path]()
-    while pending:
-        if (path := Path(pending.pop()).resolve()) in visited:
-            continue
-        visited.add(path)
-        if path.is_file():
-            yield path, True
-        else:
-            yield from ((each, False) for each in _list_tree(path, excluded))
-        if (directory := path if path.is_dir() else path.parent) not in searched:
-            searched.add(directory)
-            joined = (os.path.join(directory, name.lstrip("/\\")) for name in names)
-            pending += filter(os.path.exists, joined)
+        if not stat.S_ISDIR((status := os.stat(path)).st_mode):
+            return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return ""
 
 
 def _describe_path(path: Path, is_named: bool) -> str:
     if path.is_dir():
-        return Hasher().compute_digest(_list_entries(path))
-    status = path.stat()
-    if path.is_file() and (is_named or status.st_size <= MAX_HASHED_BYTES):
+        return Hasher().compute_digest([entry.name for entry in list_entries(path)])
+    if path.is_file() and (is_named or path.stat().st_size <= MAX_HASHED_BYTES):
         return compute_file_digest(path)
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return _describe_status(path)
+
+
+def _is_large_file(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > MAX_HASHED_BYTES
 
 
 def _hash_function(function: Any) -> tuple[str, set[str]]:
@@ -81,7 +58,7 @@ class FunctionIdentity:
 
     def __init__(self, memory: Any, function: Any) -> None:
         self._function, self._aliases = function, ResultCache(memory, "functions")
-        self.digest, self._was_called = "", False
+        self.digest, self._shared_digest, self._was_called = "", "", False
         self._strings, self._cache_root = set[str](), Path()
         if directory := self._aliases.directory:
             digest, self._strings = _hash_function(function)
@@ -91,19 +68,32 @@ class FunctionIdentity:
 
     def _hash_files(self) -> FileDigests:
         """Mark a file that this process saw change: a model that it loaded may be the old one."""
-        digests: FileDigests = {}
-        for path, is_named in _generate_paths(self._strings, self._cache_root):
+        if not self._strings:
+            return {}
+        files, roots = find_paths(self._strings)
+        others = [] if self._shared_digest else list_trees(roots, self._cache_root)
+        if len(others) > MAX_SEPARATE_PATHS:
+            names = set(map(str, files))
+            lines = (f"{path} {_describe_status(path)}" for path in others if path not in names)
+            self._shared_digest, others = Hasher().compute_digest(os.fsencode("\n".join(lines))), []
+        summary = Hasher().compute_digest((self._shared_digest, roots))
+        digests = {(Path(self.digest), False): summary}  # It also shows a new root.
+        for key in [(path, True) for path in files] + [(Path(path), False) for path in others]:
             with suppress(OSError, ValueError):  # It is gone, or not readable.
-                digest = _describe_path(path, is_named)
-                has_changed = _first_digests.setdefault((path, is_named), digest) != digest
-                digests[path, is_named] = digest + _PROCESS_MARK * has_changed
-        return digests
+                digests[key] = _describe_path(*key)
+        return {
+            key: digest + _PROCESS_MARK * (_first_digests.setdefault(key, digest) != digest)
+            for key, digest in digests.items()
+        }
 
     def call[T](self, compute: Callable[[], T]) -> tuple[T, FileDigests]:
         """Return the result of `compute`, which calls the function, and the files it may read."""
         self._was_called, before = True, self._hash_files()
         result, after = compute(), self._hash_files()
-        return result, dict.fromkeys(before | after) | dict(before.items() & after.items())
+        # A large file that the call created, such as downloaded weights, is an input from now on.
+        created = {key: after[key] for key in after.keys() - before if _is_large_file(key[0])}
+        unchanged = dict(before.items() & after.items())
+        return result, dict.fromkeys(before | after) | created | unchanged
 
     def is_current(self, result: tuple[Any, FileDigests]) -> bool:
         """Return whether no file has changed, and no named one appeared, since `result`."""

@@ -59,6 +59,14 @@ def _list_names(code: CodeType, *operations: str) -> tuple[str, ...]:
     return tuple(sorted({*names, *(name for c in nested for name in _list_names(c, *operations))}))
 
 
+def _list_attributes(attributes: dict[Any, Any]) -> list[Any]:
+    """List the values, with their names as bytes: the name of an attribute refers to no file."""
+    return [
+        *(key.encode() if type(key) is str else key for key in attributes),
+        *attributes.values(),
+    ]
+
+
 def _hash_array(array: np.ndarray) -> str:
     digest = xxhash.xxh3_128(f"{array.dtype.fields or array.dtype.str}{array.shape}".encode())
     if array.flags.c_contiguous and array.dtype.kind in "biuf":
@@ -127,13 +135,13 @@ class Hasher:
     def _list_parts(self, item: Any) -> Iterable[Any]:
         kind = type(item)
         if kind in (tuple, list):
-            return kind.__name__, *item
+            return kind.__name__.encode(), *item
         if kind in (dict, MappingProxyType):
-            return "dict", *item, *item.values()
+            return b"dict", *item, *item.values()
         if isinstance(item, set | frozenset):
-            return "set", *sorted(map(self.compute_digest, item))
+            return b"set", ",".join(sorted(map(self.compute_digest, item))).encode()
         if isinstance(item, os.PathLike):
-            return describe_file(item) if self.reads_files else ("path", os.fspath(item))
+            return describe_file(item) if self.reads_files else (b"path", os.fspath(item))
         if isinstance(item, ImageProperties):  # Most fields are None, and most keys are of these.
             state = {key: value for key, value in vars(item).items() if value is not None}
             state.pop("sample", None)
@@ -143,7 +151,7 @@ class Hasher:
         if isinstance(item, type | FunctionType | CodeType | ModuleType):
             return self._list_code_parts(item)
         if isinstance(item, np.ma.MaskedArray):
-            return "masked", np.asarray(item), np.ma.getmaskarray(item)
+            return b"masked", np.asarray(item), np.ma.getmaskarray(item)
         if isinstance(item, np.ndarray):
             values = item.ravel().tolist() if item.dtype.hasobject else np.asarray(item)
             return kind, item.shape, values, getattr(item, "__dict__", None)
@@ -185,11 +193,14 @@ class Hasher:
         if isinstance(parts, str):  # A global name, as of a built-in or a cached function.
             name = _make_qualified_name(getattr(item, "__module__", None), parts)
             return name, getattr(item, "__wrapped__", None)
-        return [list(each) if isinstance(each, Iterator) else each for each in parts]
+        parts = [list(each) if isinstance(each, Iterator) else each for each in parts]
+        if len(parts) > 2 and type(state := parts[2]) is dict:
+            parts[2] = _list_attributes(state)
+        return parts
 
     def _list_code_parts(self, item: Any) -> Iterable[Any]:
         if isinstance(item, CodeType):
-            names = item.co_names, item.co_varnames
+            names = repr((item.co_names, item.co_varnames)).encode()
             return item.co_code, item.co_consts, names, item.co_exceptiontable
         is_module = isinstance(item, ModuleType)
         module_name = item.__name__ if is_module else item.__module__
@@ -202,11 +213,12 @@ class Hasher:
             return item.__code__, item.__defaults__, item.__kwdefaults__, vars(item), variables
         if _is_library(module_name) or not self.follows_globals:
             return (name,)
-        return getattr(item, "__bases__", None), {
+        attributes = {
             key: value
             for key, value in sorted(vars(item).items())
             if not key.startswith(("__", "_abc_")) or isinstance(value, FunctionType)
         }
+        return getattr(item, "__bases__", None), _list_attributes(attributes)
 
     def _generate_variables(self, function: FunctionType) -> Iterator[Any]:
         """Yield the nonlocal and global values that `function` reads."""

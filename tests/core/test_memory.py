@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import sklearn_superpixels as sp
-from sklearn_superpixels._core import function_identity, result_cache
+from sklearn_superpixels._core import function_identity, named_files, result_cache
 from sklearn_superpixels._core.hashing import Hasher
 from sklearn_superpixels._merging.objects import ObjectGraph
 from sklearn_superpixels._segmentation import run
@@ -246,7 +246,7 @@ def test_a_changed_directory_is_noticed(size, is_new_file, tmp_path):
 
 
 def test_joined_names_are_noticed_in_a_directory_of_any_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(function_identity, "MAX_DIRECTORY_ENTRIES", 0)
+    monkeypatch.setattr(function_identity, "MAX_SEPARATE_PATHS", 0)
     (tmp_path / "model").mkdir()
 
     def scale_if_tuned(image):
@@ -257,6 +257,64 @@ def test_joined_names_are_noticed_in_a_directory_of_any_size(tmp_path, monkeypat
     for gain in (2.0, 3.0, 4.0):
         assert_fresh(features, SEGMENTATIONS[:1])
         np.save(tmp_path / "model" / "gain.npy", gain)
+
+
+@pytest.mark.parametrize("max_separate_paths", [0, 500])
+@pytest.mark.parametrize(
+    "compute_path",
+    [
+        lambda k: f"gain_{k}.npy",
+        lambda k: f".gain{k}.npy",
+        lambda k: f"v{k}/gain.npy",
+        lambda k: f"run_{k:02}/{k}/gain.npy",
+        lambda k: f"models/v{k}.npy",
+        lambda k: os.path.join("models", f"{k}", f".{k}.npy"),
+        "models/{0}/__{0}.npy".format,
+    ],
+)
+def test_computed_names_are_noticed(compute_path, max_separate_paths, tmp_path, monkeypatch):
+    monkeypatch.setattr(function_identity, "MAX_SEPARATE_PATHS", max_separate_paths)
+    monkeypatch.chdir(tmp_path)
+
+    def scale_if_tuned(image):
+        path = compute_path(image.ndim)
+        return subsample(image) * (np.load(path) if os.path.exists(path) else 1)
+
+    features = sp.PooledFeatures(scale_if_tuned, memory=tmp_path / "cache")
+    for gain in (2.0, 3.0, 4.0):
+        assert_fresh(features, SEGMENTATIONS[:1])
+        (path := tmp_path / compute_path(3)).parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, gain)
+
+
+def test_unrelated_files_and_attribute_names_are_no_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    features = sp.PooledFeatures(network := Network(), memory="cache")
+    for name in ("image", "weights", "search.log"):
+        (tmp_path / name).touch()
+        features.fit(SEGMENTATIONS)
+    assert network.call_count == 1
+
+
+def test_replaced_weights_that_a_call_downloaded_are_noticed(tmp_path):
+    weights = tmp_path / "weights.npy"
+
+    def scale(image):
+        if not weights.exists():
+            np.save(weights, np.ones(10_000))
+        return subsample(image) * np.load(weights)[0]
+
+    features = sp.PooledFeatures(scale, memory=tmp_path / "cache").fit(SEGMENTATIONS)
+    np.save(weights, np.full(10_000, 2.0))
+    assert_fresh(features, SEGMENTATIONS[:1])
+
+
+def test_a_directory_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(named_files, "MAX_ENTRY_COUNT", 1)
+    (tmp_path / "gain.npy").touch()
+    features = sp.PooledFeatures(lambda image: np.load(max(tmp_path.iterdir())), memory=tmp_path)
+    with pytest.raises(ValueError, match="whole path of each file"):
+        features.fit(SEGMENTATIONS)
 
 
 def test_a_changed_environment_variable_is_noticed(tmp_path, monkeypatch):
