@@ -46,6 +46,7 @@ lazy from .regions.run_length import (
     intersect_labels,
     make_adjacency_matrix,
 )
+lazy from .regions.runs import overlay_runs
 lazy from .regions.texture import N_FILTERS
 lazy from .segmentation.constraints import has_small_regions, merge_in_steps
 lazy from .segmentation.plan import compute_segment_sides
@@ -105,6 +106,7 @@ __all__ = [
     "make_low_discrepancy_indices",
     "make_pair_rows",
     "merge_in_steps",
+    "overlay_runs",
     "run_network",
     "sample_pixels",
     "segment_images",

@@ -185,7 +185,9 @@ def segment_tile(segmenter: WindowSegmenter, plan: TilePlan, *tile: ImageArray) 
         return paint_seams(np.full(get_shape(window), -1, np.int32), window, seams)
     labels = segmenter.segment_window(window, seams, tile[0], len(label_range), bounds).labels
     labels = enforce_sizes(labels, len(label_range), bounds, segmenter.settings)
-    np.add(labels, label_range.start, out=labels, where=labels >= 0)
+    unsigned = labels.view(np.uint32)  # The minimum makes -1 return to -1, without a slow mask.
+    np.minimum(unsigned, 2**32 - 1 - label_range.start, out=unsigned)
+    unsigned += label_range.start
     return paint_seams(labels, window, seams)
 
 

@@ -28,12 +28,13 @@ from .._engine import (
     SegmentationSettings,
     compute_component_sizes,
     enforce_area_bounds,
+    overlay_runs,
     segment_images,
 )
 from .._utils.arrays import CountArray, ImageArray, LabelArray, MaskArray
 from ._statistics import WindowReader
 from ._tiles import Task, TileGrid
-from ._windows import Source, Window, get_shape, intersect_windows, shift_window
+from ._windows import Source, Window, get_origin, get_shape, shift_window
 
 type Cell = tuple[int, ...]
 
@@ -71,27 +72,23 @@ class SeamSegments:
         run_labels = np.where(self.run_labels < 0, -1, self.run_labels + np.int32(offset))
         return replace(self, run_labels=run_labels)
 
-    def decode_overlap(self, window: Window) -> tuple[Window, LabelArray]:
-        """Return the overlap with `window`, relative to `window`, and the labels in it."""
-        overlap = intersect_windows(self.window, window)
-        if 0 in get_shape(overlap):
-            return shift_window(overlap, window), np.empty(get_shape(overlap), np.int32)
-        labels = np.repeat(self.run_labels, self.run_lengths).reshape(get_shape(self.window))
-        return shift_window(overlap, window), labels[shift_window(overlap, self.window)]
+    def overlay(self, values: ImageArray, window: Window, out: ImageArray) -> None:
+        """Write a value for each run of a segment to `out`, which holds `window`."""
+        origin, size = get_origin(shift_window(self.window, window)), get_shape(self.window)[-2:]
+        volume = out if out.ndim == 3 else out[None]
+        overlay_runs(self.run_labels, self.run_lengths, values, size, (0, *origin)[-3:], volume)
 
 
 def exclude_seams(mask: MaskArray, window: Window, seams: Iterable[SeamSegments]) -> None:
     """Clear the `mask` of `window` where `seams` have segments."""
     for seam in seams:
-        overlap, labels = seam.decode_overlap(window)
-        mask[overlap] &= labels < 0
+        seam.overlay(np.zeros(len(seam.run_labels), bool), window, mask)
 
 
 def paint_seams(labels: LabelArray, window: Window, seams: Iterable[SeamSegments]) -> LabelArray:
-    """Write `seams` into the `labels` of `window`, which are -1 under them, and return those."""
+    """Write `seams` into the `labels` of `window`, and return those."""
     for seam in seams:
-        overlap, seam_labels = seam.decode_overlap(window)
-        np.maximum(labels[overlap], seam_labels, out=labels[overlap])
+        seam.overlay(seam.run_labels, window, labels)
     return labels
 
 

@@ -66,8 +66,10 @@ def _copy_and_unmap(source: Any, target: Any, memmap: Any) -> None:
 
 
 def _load_window(view: Any) -> ImageArray:
-    """Return a contiguous array, since the engine makes several passes over it."""
+    """Return an array with contiguous rows, since the engine makes several passes over it."""
     if not isinstance(view, np.memmap):
+        if type(view) is np.ndarray and view[0].flags.c_contiguous:
+            return view
         array = load_array(view)
         values = np.ascontiguousarray(array)  # A mask stays a view: it may be broadcast.
         return (

@@ -16,6 +16,7 @@ from ..jit.vector import (
     maximum,
     minimum,
     prefetch,
+    splat,
     sqrt,
     store,
     to_bitmask,
@@ -143,6 +144,38 @@ def _read_row(
         row[i] = float32[z, y, i]
     for x in range(valid.shape[2]):
         no_data_row[x] = np.float32(0) if valid[z, y, x] else np.float32(np.nan)
+
+
+@kernel
+def average_rgb_blocks(rows: PixelRows, height: int, width: int, out: FloatArray) -> None:
+    """Write the mean of the valid pixels in each block of 2x2, or NaN, to the flat array `out`.
+
+    Each store also writes up to LANES values after its block.
+    """
+    disable_unrolling()
+    pair, n_columns = np.zeros((3, 3 * width + 2 * LANES), np.float32), (width + 1) // 2
+    valid = rows.valid
+    for y in range((height + 1) // 2):
+        top, bottom = 2 * y, min(2 * y + 1, height - 1)
+        _read_row(rows, 0, top, False, pair[0], pair[2])
+        _read_row(rows, 0, bottom, False, pair[1], pair[2])
+        for row in range(2):  # The last pixel repeats, to complete an odd width.
+            store(pair, (row, 3 * width), load(pair, (row, 3 * width - 3)))
+        for x in range(n_columns):
+            a, b = load(pair, (0, 6 * x)), load(pair, (0, 6 * x + 3))
+            c, d = load(pair, (1, 6 * x)), load(pair, (1, 6 * x + 3))
+            gain = np.float32(0.25)
+            if valid.size:
+                left, right = np.uintp(2 * x), np.uintp(min(2 * x + 1, width - 1))
+                has_a, has_b = valid[0, top, left], valid[0, top, right]
+                has_c, has_d = valid[0, bottom, left], valid[0, bottom, right]
+                if not has_a & has_b & has_c & has_d:
+                    a, b = a if has_a else splat(0.0), b if has_b else splat(0.0)
+                    c, d = c if has_c else splat(0.0), d if has_d else splat(0.0)
+                    gain = np.float32(1) / np.float32(
+                        int(has_a) + int(has_b) + int(has_c) + int(has_d)
+                    )
+            store(out, (3 * (y * n_columns + x),), a * gain + b * gain + c * gain + d * gain)
 
 
 @kernel

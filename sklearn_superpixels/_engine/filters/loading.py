@@ -1,5 +1,6 @@
 """Conversion of validated pixels to planes."""
 
+import math
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any, Literal
@@ -9,8 +10,16 @@ import numpy as np
 from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, MaskArray
 from ..jit import run_parallel
+from ..jit.vector import LANES
 from ..layout import Planes, allocate_planes
-from .color import STRETCHED_TAILS, PixelRows, Tails, load_band_planes, load_lab_planes
+from .color import (
+    STRETCHED_TAILS,
+    PixelRows,
+    Tails,
+    average_rgb_blocks,
+    load_band_planes,
+    load_lab_planes,
+)
 from .value_range import check_value_range, compute_value_range
 
 type ChannelRole = Literal["lightness", "chroma", "band", "contour", "texture", "custom"]
@@ -83,6 +92,14 @@ def compute_offset_and_gain(ranges: FloatArray, n_channels: int) -> FloatArray:
     return both
 
 
+def _fit_to_float32(values: ImageArray, ranges: FloatArray) -> tuple[ImageArray, FloatArray]:
+    """Return `values` and their `ranges`, scaled to 0..1 if float32 would not resolve them."""
+    if values.dtype.itemsize <= 2 or fits_float32(ranges).all():
+        return values, ranges
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (values - ranges[:, 0]) / _compute_widths(ranges), np.array([[0.0, 1.0]])
+
+
 def _load_values(
     values: ImageArray,
     valid: MaskArray | None,
@@ -92,10 +109,7 @@ def _load_values(
     n_extra_channels: int = 0,
 ) -> Planes:
     """Return the planes of `values` (depth, height, width, channels), scaled by `ranges`."""
-    if values.dtype.itemsize > 2 and not fits_float32(ranges).all():
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = (values - ranges[:, 0]) / _compute_widths(ranges)
-        ranges = np.array([[0.0, 1.0]])
+    values, ranges = _fit_to_float32(values, ranges)
     depth, height, width, n_channels = values.shape
     planes = allocate_planes(depth, height, width, n_channels + n_extra_channels)
     low, gain = compute_offset_and_gain(ranges, n_channels)
@@ -119,6 +133,17 @@ class PixelLoader:
         values, valid = self.pixels.values[:, rows], self.pixels.valid
         valid = None if valid is None else valid[:, rows]
         return _load_values(values, valid, self.ranges, self.tails, self.to_lab, n_extra_channels)
+
+    def load_lab_blocks(self, rows: slice, out: Planes) -> None:
+        """Write the CIELAB of the mean RGB in each block of 2x2 pixels of a 2-D image."""
+        values, ranges = _fit_to_float32(self.pixels.values[:, rows], self.ranges)
+        _, height, width, _ = values.shape
+        shape = 1, out.shape[1], (width + 1) // 2, 3
+        buffer = np.empty(math.prod(shape) + LANES, np.float32)
+        valid = None if self.pixels.valid is None else self.pixels.valid[:, rows]
+        average_rgb_blocks(as_native_rows(values, valid), height, width, buffer)
+        means, (low, gain) = buffer[:-LANES].reshape(shape), compute_offset_and_gain(ranges, 3)
+        load_lab_planes(0, shape[1], as_native_rows(means), low, gain, self.tails, out)
 
 
 def load_raw_planes(pixels: Pixels) -> tuple[Planes, FloatArray, FloatArray]:

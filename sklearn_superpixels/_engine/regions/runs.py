@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._utils.arrays import FloatArray, IndexArray, LabelArray
+from ..._utils.arrays import FloatArray, ImageArray, IndexArray, LabelArray
 from ..jit import disable_unrolling, inline, kernel
 from ..jit.vector import (
     LANES,
@@ -97,6 +97,36 @@ def sum_run(planes: Planes, z: int, y: int, c: int, start: int, stop: int) -> fl
         values += load(planes, (z, y, c, start))
         start += LANES
     return reduce_sum(values)
+
+
+@kernel
+def overlay_runs(
+    labels: LabelArray,
+    lengths: IndexArray,
+    values: ImageArray,
+    size: tuple[int, int],
+    origin: tuple[int, int, int],
+    out: ImageArray,
+) -> None:
+    """Write to `out` the `values` of the flat runs whose label is not -1.
+
+    They cover a window whose slices have `size`, and which starts at `origin`, even outside `out`.
+    """
+    disable_unrolling()
+    (height, width), stop = size, 0
+    for run in range(len(labels)):
+        start, stop = stop, stop + lengths[run]
+        while labels[run] >= 0 and start < stop:
+            row, x = divmod(start, width)
+            count, z, y = (
+                min(stop - start, width - x),
+                row // height + origin[0],
+                row % height + origin[1],
+            )
+            if 0 <= z < len(out) and 0 <= y < out.shape[1]:
+                for i in range(max(x + origin[2], 0), min(x + origin[2] + count, out.shape[2])):
+                    out[z, y, np.uintp(i)] = values[run]
+            start += count
 
 
 @kernel

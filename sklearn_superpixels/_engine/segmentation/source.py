@@ -157,6 +157,16 @@ class FeatureSource:
             add_cas_features(planes, count_luminance_channels(self.features.roles), 1)
         return slice_rows(planes, rows[0] - padded.start, rows[1] - padded.start)
 
+    @property
+    def is_plain_photo(self) -> bool:
+        """Whether the loaded features are the unsmoothed CIELAB of a 2-D image."""
+        is_rgb = not isinstance(self._image, NamedChannels) and self._load_pixels.to_lab
+        return is_rgb and len(self.pixels.shape) == 2 and not self._is_blurred
+
+    def load_photo_blocks(self, rows: tuple[int, int], out: Planes) -> None:
+        """Approximate the blocks of `rows` in a plain photo, at half the cost of their planes."""
+        self._load_pixels.load_lab_blocks(slice(*rows), out)
+
     def load_planes(self, n_channels: int | None = None) -> Planes:
         """Return the first `n_channels` features, by default all, of the whole image."""
         return self.load_rows((0, self.pixels.shape[-2]), n_channels or len(self.features.names))

@@ -58,6 +58,7 @@ MIN_THREADED_REGIONS = 2**16  # With fewer, a step of merging is too short to wa
 # Larger planes are computed twice. That is faster than faulting in the pages that glibc returns
 # to the system after each call, once about 60 MB are free.
 MAX_KEPT_BYTES = 45 << 20
+MIN_APPROXIMATED_PIXELS = 3_500_000  # From here on, a photo has CIELAB computed once.
 
 
 def plan_strips(shape: Shape, halo: int) -> list[Rows]:
@@ -133,13 +134,20 @@ class StripRunner:
             )
             self._steps[0] = sum_steps(planes, self._plan.n_sharp_channels)
             return planes
-        n_channels = count_block_channels(self._plan)
+        source, n_channels = self._source, count_block_channels(self._plan)
         blocks = allocate_downsampled(depth, height, width, n_channels, thickness > 1)
+        is_approximated = source.is_plain_photo and height * width >= MIN_APPROXIMATED_PIXELS
 
         def downsample_strip(index: int) -> None:
-            planes = self.load_planes(index)
+            (top, bottom), (first, last) = self.rows[index], self._block_rows[index]
+            if is_approximated:
+                source.load_photo_blocks((top, bottom), blocks[:, first:last])
+                middle = (top + bottom) // 2  # Two rows of each strip suffice for the noise.
+                planes = source.load_rows((middle, middle + 2), source.n_loaded)
+            else:
+                planes = self.load_planes(index)
+                downsample_rows(first, last, planes, top, blocks)
             self._steps[index] = sum_steps(planes, self._plan.n_sharp_channels)
-            downsample_rows(*self._block_rows[index], planes, self.rows[index][0], blocks)
 
         run_in_threads(downsample_strip, range(len(self.rows)))
         return blocks
