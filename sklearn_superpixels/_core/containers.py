@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._io.axes import ChannelAxis
+from .._io.limits import check_size
 from .._io.masks import read_label_map
 from .._io.metadata import (
     FORMAT_VERSION,
@@ -19,7 +20,7 @@ from .._io.metadata import (
 from .._utils.arrays import ImageArray
 from .persistence import VersionedState
 from .pixels import as_pixels
-lazy from .._engine import ChannelRole
+lazy from .._engine import ChannelRole, is_finite_float32
 
 
 def set_public_module[T: type](cls: T) -> T:
@@ -135,6 +136,10 @@ def compute_coverage(image: FeatureImage, mask: Any = None) -> Pixels:
     for name, channel in image.channels.items():
         if channel.shape != image.shape:
             raise ValueError(f"Channel {name!r} has shape {channel.shape}, not {image.shape}.")
-        pixels = as_pixels(channel, None, mask)
-        mask = None if pixels.valid is None else pixels.valid.reshape(image.shape)
+        if mask is None and is_finite_float32(channel):
+            check_size(image.shape)
+            pixels = Pixels(channel.reshape(*(1, *image.shape)[-3:], 1), None, image.shape)
+        else:
+            pixels = as_pixels(channel, None, mask)
+            mask = None if pixels.valid is None else pixels.valid.reshape(image.shape)
     return replace(pixels, metadata=metadata)

@@ -4,6 +4,7 @@ Other packages import only the names below, which take and return plain arrays. 
 padding and the column layout of region tables stay inside this package.
 """
 
+lazy from .filters.channels import is_finite_float32
 lazy from .filters.color import (
     CLIPPED_TAILS,
     COMPRESSED_TAILS,
@@ -36,7 +37,7 @@ lazy from .regions.filter_bank import compute_filter_margin, compute_filter_resp
 lazy from .regions.graphs import add_rows
 lazy from .regions.islands import compute_component_sizes, label_mask
 lazy from .regions.merge import compute_label_mapping
-lazy from .regions.motion import estimate_motion, translate
+lazy from .regions.motion import estimate_motion
 lazy from .regions.network import HIDDEN_UNITS, run_network
 lazy from .regions.overlaps import sum_overlaps
 lazy from .regions.pairs import make_pair_rows
@@ -48,6 +49,7 @@ lazy from .regions.run_length import (
 )
 lazy from .regions.runs import overlay_runs
 lazy from .regions.texture import N_FILTERS
+lazy from .regions.tracking import compute_log_residual, match_ids, move_regions
 lazy from .segmentation.constraints import has_small_regions, merge_in_steps
 lazy from .segmentation.plan import compute_segment_sides
 lazy from .segmentation.region_graph import MergeContext, RegionGraph
@@ -86,6 +88,7 @@ __all__ = [
     "compute_filter_margin",
     "compute_filter_responses",
     "compute_label_mapping",
+    "compute_log_residual",
     "compute_segment_sides",
     "compute_structure_map",
     "compute_value_range",
@@ -98,6 +101,7 @@ __all__ = [
     "get_sample_indices",
     "has_small_regions",
     "intersect_labels",
+    "is_finite_float32",
     "label_mask",
     "make_adjacency_matrix",
     "make_band_names",
@@ -105,11 +109,12 @@ __all__ = [
     "make_channel_roles",
     "make_low_discrepancy_indices",
     "make_pair_rows",
+    "match_ids",
     "merge_in_steps",
+    "move_regions",
     "overlay_runs",
     "run_network",
     "sample_pixels",
     "segment_images",
     "sum_overlaps",
-    "translate",
 ]

@@ -64,13 +64,20 @@ def _get_address(buffer: FloatArray) -> np.int64:
 
 
 @stage
+def align_planes(
+    buffer: FloatArray, depth: int, height: int, width: int, n_channels: int
+) -> Planes:
+    """Return the aligned planes in a `buffer` that has LANES more values."""
+    offset, pitch = -(_get_address(buffer) // 4) % LANES, round_up_to_lanes(width) + LANES
+    return buffer[offset : offset + len(buffer) - LANES].reshape(depth, height, n_channels, pitch)
+
+
+@stage
 def allocate_planes(depth: int, height: int, width: int, n_channels: int) -> Planes:
     """Allocate aligned planes with an extra vector per row, so a load may start at any pixel."""
-    pitch = round_up_to_lanes(width) + LANES
-    size = depth * height * n_channels * pitch
+    size = depth * height * n_channels * (round_up_to_lanes(width) + LANES)
     buffer = np.empty(size + LANES, np.float32)  # NumPy, unlike Numba, requests huge pages.
-    offset = -(_get_address(buffer) // 4) % LANES
-    return buffer[offset : offset + size].reshape(depth, height, n_channels, pitch)
+    return align_planes(buffer, depth, height, width, n_channels)
 
 
 @kernel

@@ -98,12 +98,12 @@ def _segment_inputs(
     count = count_segments(settings, island_sizes)
     warning = make_count_warning(settings, count, len(island_sizes))
     spacing = None if settings.spacing is None else tuple(map(float, settings.spacing))
-    requested, settings = settings, settings._replace(n_segments=max(count, 1))
+    requested, settings = settings, settings._replace(n_segments=max(count, 1), previous=None)
     with_centers |= settings.seeds is not None
     results = segment_images(settings, inputs, batch_size=batch_size, with_centers=with_centers)
     for image, result in zip(inputs, results, strict=True):
-        if settings.previous is not None and count:
-            result = continue_segmentation(settings, settings.previous, image, result)
+        if requested.previous is not None and count:
+            result = continue_segmentation(settings, requested.previous, image, result)
         labels = enforce_sizes(result.labels, count, settings.bounds, requested)
         if labels is not result.labels:
             centers = RunLengthLabels(labels, count).centers if with_centers else None

@@ -21,15 +21,16 @@ from .._engine import (
     RunLengthLabels,
     SegmentationResult,
     SegmentationSettings,
-    add_rows,
+    compute_log_residual,
     count_luminance_channels,
     estimate_motion,
     intersect_labels,
     make_channel_roles,
-    translate,
+    match_ids,
+    move_regions,
 )
 from .._io.metadata import Pixels
-from .._utils.arrays import FloatArray, IndexArray, LabelArray
+from .._utils.arrays import FloatArray, LabelArray
 from .._utils.validation import InvalidParameter
 
 HYSTERESIS = 15.0  # The factor on the cost of merging pieces of different previous segments.
@@ -71,20 +72,6 @@ def _resample[T: np.ndarray](array: T, shape: tuple[int, ...]) -> T:
     return array
 
 
-def _move_labels(labels: LabelArray, global_shift: IndexArray, shifts: IndexArray) -> LabelArray:
-    """Translate each region by its row of `shifts`. Uncovered pixels get -1."""
-    if not (is_moving := (shifts != global_shift).any(axis=1)).any():
-        return translate(labels, global_shift, -1)
-    is_independent = np.append(is_moving, False).take(labels)
-    moved = translate(np.where(is_independent, -1, labels), global_shift, -1)
-    indices = np.flatnonzero(is_independent)
-    ids = labels.take(indices)
-    targets = np.transpose(np.unravel_index(indices, labels.shape)) + shifts[ids]
-    is_inside = ((targets >= 0) & (targets < labels.shape)).all(axis=1)
-    moved[*targets[is_inside].T] = ids[is_inside]
-    return moved
-
-
 def _predict_labels(previous: Segmentation, image: EngineInput, convert2lab: bool) -> LabelArray:
     """Return the previous labels at the positions to which the scene has moved."""
     frame = _load_luminance(image, convert2lab)
@@ -94,36 +81,9 @@ def _predict_labels(previous: Segmentation, image: EngineInput, convert2lab: boo
     if (previous_frame := _load_previous_frame(previous, convert2lab)) is None:
         return labels
     previous_frame = _resample(previous_frame, frame.shape)
-    return _move_labels(
+    return move_regions(
         labels, *estimate_motion(labels, previous.n_segments, previous_frame, frame)
     )
-
-
-def _compute_log_residual(context: MergeContext, groups: LabelArray, areas: FloatArray) -> float:
-    """Return the log of the pieces' squared deviation from their group, averaged by `areas`."""
-    means, variances = context.statistics[:2]
-    weighted = np.column_stack([means * areas[:, None], areas]).astype(np.float32)
-    sums = add_rows(weighted, groups, int(groups.max()) + 2).take(groups, axis=0)
-    deviations = means - sums[:, :-1] / np.maximum(sums[:, -1:], 1)
-    residuals = np.einsum("ij->i", variances + deviations**2) + RESIDUAL_FLOOR
-    return float(np.sum(areas * np.log(residuals)) / max(areas.sum(), 1))
-
-
-def _match_ids(
-    groups: IndexArray, previous_ids: IndexArray, areas: FloatArray, count: int
-) -> LabelArray:
-    """Return an id for each of `count` groups of pieces: the previous id of largest overlap."""
-    is_known = (previous_ids >= 0) & (previous_ids < count)
-    keys = groups[is_known].astype(np.int64) * count + previous_ids[is_known]
-    keys, inverse = np.unique(keys, return_inverse=True)
-    keys = keys[np.argsort(-np.bincount(inverse, areas[is_known]), kind="stable")]
-    ids, is_free = [-1] * count, [True] * count
-    for group, previous_id in zip((keys // count).tolist(), (keys % count).tolist(), strict=True):
-        if ids[group] < 0 and is_free[previous_id]:
-            ids[group], is_free[previous_id] = previous_id, False
-    mapping = np.array(ids, np.int32)
-    mapping[mapping < 0] = np.flatnonzero(is_free)
-    return mapping
 
 
 def continue_segmentation(
@@ -146,12 +106,13 @@ def continue_segmentation(
     )
     known_areas = pieces.areas * (previous_ids >= 0)
     residuals = [
-        _compute_log_residual(context, each, known_areas) for each in (previous_ids, groups)
+        compute_log_residual(*context.statistics[:2], known_areas, each, RESIDUAL_FLOOR)
+        for each in (previous_ids, groups)
     ]
     if is_continuous := residuals[0] - residuals[1] <= np.log(SCENE_CUT_RATIO):
         groups = context.merge_with_hysteresis(previous_ids, HYSTERESIS)
-    ids = _match_ids(groups, previous_ids, pieces.areas, count)[groups]
-    labels = np.append(ids, np.int32(-1)).take(piece_labels)
+    ids = match_ids(groups, previous_ids, pieces.areas, count)[groups]
+    labels = pieces.decode(ids)
     if not (is_continuous and settings.n_sweeps):
         return independent._replace(labels=labels, centers=RunLengthLabels(labels, count).centers)
     frozen = ~dilate_by_ball(labels != predicted, 1.75)  # By one pixel, diagonals included.

@@ -136,9 +136,12 @@ def write_geotiff(
 
 def assemble_tiles(grid: TileGrid, tasks: Sequence[Task], fill: np.ndarray, out: Any) -> Any:
     """Join the results of one task per tile. Each pixel has the dtype and shape of `fill`."""
-    if out is not None or not grid.uses_dask:
-        out = np.empty((*grid.shape, *fill.shape), fill.dtype) if out is None else out
+    if out is not None:
         _write_array(grid, tasks, out, fill)
+        return out
+    if not grid.uses_dask:
+        out = np.empty((*grid.shape, *fill.shape), fill.dtype)
+        _run_and_write(grid, tasks, out.__setitem__)
         return out
     dask_array = import_extra("dask.array", "dask")
     blocks = np.empty(grid.grid_shape + (1,) * fill.ndim, object)

@@ -45,7 +45,7 @@ def merge_labels(values, labels, metric, count, **options):
     target = adjacency.MergeTarget(count, WARD_COST, MEAN_AREA, **defaults | options)
     label_mapping = np.arange(-1, labels.max() + 1, dtype=np.int32)
     graph, _, _ = make_graph(values, labels)
-    sums = adjacency.merge_regions(graph, metric, target, label_mapping[1:], None)
+    sums = adjacency.merge_regions(graph, metric, target, label_mapping[1:], None, None)
     return label_mapping[labels + 1], from_table(sums, values.shape[3])
 
 

@@ -100,6 +100,18 @@ def test_labels_do_not_depend_on_threads_or_kept_planes(
         assert_array_equal(method(image, n_segments, n_jobs=n_jobs, **options), labels)
 
 
+@pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.parametrize("n_segments", [3, 400, 2000])
+def test_approximated_blocks_give_valid_labels_on_any_threads(
+    rng, method, photos, monkeypatch, get_strip_rows, is_masked, n_segments
+):
+    monkeypatch.setattr(strips, "MIN_APPROXIMATED_PIXELS", 0)
+    image, mask = photos[1][100:231, 200:375], make_mask(rng, (131, 175), is_masked)
+    labels = method(image, n_segments, mask=mask)
+    assert_valid_labels(labels, n_segments, mask)
+    assert_array_equal(method(image * mask[..., None], n_segments, mask=mask, n_jobs=3), labels)
+
+
 @pytest.mark.parametrize("n_segments", [60, 600, 6000])
 def test_strips_leave_no_seam(method, photos, request, n_segments):
     image = np.ascontiguousarray(photos[0][:, :400])

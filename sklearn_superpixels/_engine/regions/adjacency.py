@@ -29,6 +29,7 @@ from .edges import (
 )
 from .merge import MergeCost, compose_mappings, compute_merge_costs, select_merges
 from .tables import add_to_sums, pool_sums
+from .tracking import Hysteresis, apply_hysteresis, drop_absorbed
 
 MERGE_FRACTION = 0.45  # Fraction of regions considered per merge iteration.
 CHAIN_FRACTION = 0.2  # With fewer merges left per region, no fragment waits for another iteration.
@@ -143,11 +144,12 @@ def merge_regions(
     target: MergeTarget,
     label_mapping: LabelArray,
     observer: MergeObserver | None,
+    hysteresis: Hysteresis | None,
 ) -> RegionTable:
     """Merge until ``target.n_regions`` regions remain or none touch, and return their sums.
 
     `label_mapping` holds region indices, and is updated to follow the merges. None as
-    `observer` compiles without the calls to it.
+    `observer` or `hysteresis` compiles without its calls.
     """
     sums = graph.sums
     while sums.shape[1] - 1 > target.n_regions:
@@ -160,6 +162,8 @@ def merge_regions(
         )  # fmt: skip
         if observer is not None:
             observer.replace_costs(costs)
+        if hysteresis is not None:
+            apply_hysteresis(hysteresis, edges, costs)
         quota = max(1, int(min(target.fraction * count, target.lookahead * n_remaining + 4)))
         merge_costs = np.empty(min(quota, n_remaining), np.float32)
         merges, mapping = np.empty(2 * len(merge_costs), np.int32), np.empty(count, np.int32)
@@ -183,6 +187,8 @@ def merge_regions(
         run_parallel(compose_mappings, 0, len(label_mapping), mapping, label_mapping)
         if n_merges == n_remaining and observer is None:
             return pool_regions(sums, mapping, target.n_regions)
+        if hysteresis is not None:
+            drop_absorbed(merges, n_merges, count, hysteresis.groups)
         graph = contract_regions(graph, mapping, count - n_merges)
         sums = graph.sums
         if observer is not None:

@@ -26,21 +26,24 @@ def sample_regions(
     (_, height, width), flat_labels = labels.shape, labels.reshape(-1)
     n_samples = min(n_samples, labels.size)
     positions, bounds = np.empty(n_samples, np.int64), np.zeros((count, 2), np.int64)
-    for i in range(n_samples):
-        position = (i * GOLDEN_FRACTION & 0xFFFFFFFF) * labels.size >> 32
-        positions[i] = position if n_samples < labels.size else i
-        if flat_labels[positions[i]] >= 0:
-            bounds[flat_labels[positions[i]], 1] += 1
+    stride = labels.size / n_samples
+    for i in range(n_samples):  # One pixel from each of equal intervals, in raster order.
+        jitter = (i * GOLDEN_FRACTION & 0xFFFFFFFF) * 2.0**-32
+        positions[i] = position = min(int((i + jitter) * stride), labels.size - 1)
+        if flat_labels[position] >= 0:
+            bounds[flat_labels[position], 1] += 1
     total = 0
     for k in range(count):
         bounds[k, 0], bounds[k, 1], total = total, total, total + bounds[k, 1]
     indices, sampled = np.empty(total, np.int64), np.empty(total, np.float32)
+    row = row_start = padding = 0
     for position in positions:
+        while position >= row_start + width:
+            row, row_start = row + 1, row_start + width
+            padding = (row // height * padded_shape[0] + row % height) * padded_shape[1] - row_start
         k = flat_labels[position]
         if k >= 0:
-            row, x = divmod(np.uint32(position), np.uint32(width))
-            z, y = divmod(row, np.uint32(height))
-            indices[bounds[k, 1]] = (np.int64(z) * padded_shape[0] + y) * padded_shape[1] + x
+            indices[bounds[k, 1]] = position + padding
             sampled[bounds[k, 1]] = values[position]
             bounds[k, 1] += 1
     return bounds, indices, sampled
@@ -87,3 +90,20 @@ def compute_matching_costs(
                 n_known += row_costs[column] >= 0
         for i in range(costs.shape[1] if n_known < costs.shape[1] else 0):
             costs[k, i] = costs[k, i] if costs[k, i] >= 0 else total / max(n_known, 1)
+
+
+@kernel
+def sum_bounded_losses(
+    costs: FloatArray, minima: FloatArray, sample_bounds: IndexArray, noise: float, max_ratio: float
+) -> FloatArray:
+    """Average over all samples how far their region's cost exceeds its minimum, as a fraction."""
+    losses, n_samples = np.zeros(costs.shape[1], np.float32), 0
+    for k in range(len(costs)):
+        n_samples += sample_bounds[k, 1] - sample_bounds[k, 0]
+    for k in range(len(costs)):
+        weight = np.float32((sample_bounds[k, 1] - sample_bounds[k, 0]) / max(n_samples, 1))
+        gain, limit = np.float32(1 / (minima[k] + noise)), np.float32(max_ratio - 1)
+        minimum = minima[k]
+        for i in range(len(losses)):
+            losses[i] += weight * min((costs[k, i] - minimum) * gain, limit)
+    return losses

@@ -1,14 +1,14 @@
 """The translation of each region of a label map from one video frame to the next."""
 
 import math
-from functools import reduce
-from typing import Any
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._utils.arrays import FloatArray, IndexArray, LabelArray
 from ..jit import run_parallel
-from .matching import WINDOW_WIDTH, compute_matching_costs, sample_regions
+from .matching import WINDOW_WIDTH, compute_matching_costs, sample_regions, sum_bounded_losses
 
 SEARCH_RADIUS = {2: (7, 7), 3: (2, 4, 4)}  # In pixels along each axis, by dimension.
 SAMPLES_PER_REGION = 64
@@ -22,6 +22,27 @@ POOL_SIZE = 4  # The coarse search reaches this many times as far along rows and
 COARSE_GRID_SIZE = 6  # Regions along the rows and the columns of the coarse search.
 
 
+class _Window(NamedTuple):
+    """The displacements that are searched, and their rows in the padded frame."""
+
+    radii: IndexArray
+    width: int
+    padded_shape: tuple[int, ...]
+    row_offsets: IndexArray
+    displacements: IndexArray
+    squares: IndexArray  # Of their lengths.
+
+
+@lru_cache(maxsize=16)
+def _plan_window(shape: tuple[int, ...]) -> _Window:
+    radii = np.minimum(SEARCH_RADIUS[len(shape)], np.subtract(shape, 1))
+    padded, width = 2 * radii + shape, int(2 * radii[-1] + 1)
+    padded[-1] += WINDOW_WIDTH
+    indices = np.indices(2 * radii + 1).reshape(len(shape), -1)
+    offsets, steps = np.ravel_multi_index(tuple(indices[:, ::width]), padded), indices.T - radii
+    return _Window(radii, width, (*padded.tolist(),), offsets, steps, (steps**2).sum(axis=1))
+
+
 class _Matcher:
     """Compares samples of each region with `frame`, within SEARCH_RADIUS of `offset`."""
 
@@ -33,19 +54,20 @@ class _Matcher:
         frame: FloatArray,
         offset: Any = 0,
     ) -> None:
-        radii = np.minimum(SEARCH_RADIUS[labels.ndim], np.subtract(labels.shape, 1))
-        shape = 2 * radii + labels.shape
-        shape[-1] += WINDOW_WIDTH
-        self._padded_frame = translate(frame, radii - offset, np.nan, shape).reshape(-1)
-        window = np.indices(2 * radii + 1).reshape(labels.ndim, -1)
-        self._width, self.displacements = 2 * radii[-1] + 1, window.T - radii + offset
-        self._row_offsets = np.ravel_multi_index(tuple(window[:, :: self._width]), shape)
+        window = _plan_window(labels.shape)
+        shape, self._row_offsets, self._width = (
+            window.padded_shape,
+            window.row_offsets,
+            window.width,
+        )
+        self._padded_frame = _pad_frame(frame, (window.radii - offset).tolist(), shape).ravel()
+        self.displacements, self._squares = window.displacements + offset, window.squares
         self._bounds, *self._samples = sample_regions(
             labels.reshape(-1, *labels.shape[-2:]),
             count,
             previous_frame.reshape(-1),
             SAMPLES_PER_REGION * count,
-            (int(shape[-2]), int(shape[-1])),
+            shape[-2:],
         )
         self._vote(np.arange(0, count, math.ceil(count / N_VOTERS)))
 
@@ -62,16 +84,14 @@ class _Matcher:
     def _vote(self, voters: IndexArray) -> None:
         """Choose the global displacement, and measure the noise."""
         costs = self._compute_costs(voters)
-        minima, weights = costs.min(axis=1), np.diff(self._bounds[voters]).ravel()
-        self._noise = _get_median(minima) + 1e-3 * _get_median(costs.mean(axis=1)) + 1e-6
+        minima, totals, bounds = costs.min(axis=1), np.einsum("kd->k", costs), self._bounds[voters]
+        self._noise = _get_median(minima) + 1e-3 * _get_median(totals) / costs.shape[1] + 1e-6
         # Votes are bounded and weighted by area, so that a small textured object does not decide.
-        ratios = np.minimum((costs + self._noise) / (minima + self._noise)[:, None], MIN_COST_RATIO)
-        losses = np.einsum("k,kd->d", weights / max(weights.sum(), 1), ratios - 1)
-        squares = ((self.displacements - self.displacements[len(losses) // 2]) ** 2).sum(axis=1)
-        self.best = int(np.argmin(losses + 1e-4 * squares))
-        is_inside = squares[self.best] < (self._width // 2) ** 2
+        losses = sum_bounded_losses(costs, minima, bounds, self._noise, MIN_COST_RATIO)
+        self.best = int(np.argmin(losses + 1e-4 * self._squares))
+        is_inside = self._squares[self.best] < (self._width // 2) ** 2
         self.is_unanimous = is_inside and losses[self.best] < MAX_UNANIMOUS_LOSS * losses.mean()
-        residuals = minima[costs.any(axis=1)]
+        residuals = minima[totals > 0]
         self.residual = _get_median(residuals) if len(residuals) else np.inf  # Of a typical match.
 
     def match_regions(self) -> IndexArray:
@@ -115,14 +135,16 @@ def _estimate_coarse_shift(previous_frame: FloatArray, frame: FloatArray) -> Ind
     return offset
 
 
-def translate[T: np.ndarray](array: T, shift: IndexArray, fill: float, shape: Any = None) -> T:
-    """Return `array` moved by `shift` into an array of `fill`, by default of the same `shape`."""
-    moved = np.full_like(array, fill, order="C", shape=shape)
-    sources, targets = np.maximum(-shift, 0), np.maximum(shift, 0)
-    sizes = np.maximum(np.minimum(array.shape - sources, moved.shape - targets), 0)
-    source, target = (tuple(map(slice, at, at + sizes, strict=True)) for at in (sources, targets))
-    moved[target] = array[source]
-    return moved
+def _pad_frame(frame: FloatArray, shift: list[int], shape: tuple[int, ...]) -> FloatArray:
+    """Return `frame` moved by `shift` into an array of `shape`, which is NaN elsewhere."""
+    padded, sources, targets = np.full(shape, np.nan, np.float32), [], []
+    for offset, size, padded_size in zip(shift, frame.shape, shape, strict=True):
+        start = max(offset, 0)
+        stop = max(start, min(offset + size, padded_size))
+        sources.append(slice(start - offset, stop - offset))
+        targets.append(slice(start, stop))
+    padded[*targets] = frame[*sources]
+    return padded
 
 
 def estimate_motion(

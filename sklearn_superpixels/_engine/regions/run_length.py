@@ -69,7 +69,11 @@ def make_adjacency_matrix(pairs: Edges, sizes: FloatArray, count: int) -> sparse
 def intersect_labels(first: LabelArray, second: LabelArray) -> tuple[LabelArray, int]:
     """Label the connected areas in which both maps are constant; -1 where `first` is negative."""
     # Beyond 46,000 labels the keys wrap, and two adjacent areas share one with a chance of 2**-31.
-    labels = (first * np.int32(second.max() + 2) + second + 1) & np.int32(2**31 - 1) | first >> 31
+    labels = first * np.int32(second.max() + 2)
+    labels += second
+    labels &= np.int32(2**31 - 1)
+    if first.min() < 0:
+        labels |= first >> 31
     components, count = label_components(pad_labels(labels))
     return unpad_labels(components, first.shape), count
 
@@ -144,15 +148,16 @@ class RunLengthLabels:
         )
         return np.asarray(2 * (self.areas * across_rows + corrections))
 
-    def decode_padded(self) -> PaddedLabels:
+    def decode_padded(self, values: LabelArray | None = None) -> PaddedLabels:
+        values = np.arange(self.n_regions, dtype=np.int32) if values is None else values
         depth, height, width = (1, *self.shape)[-3:]
         padded_labels = allocate_padded_labels(depth, height, round_up_to_lanes(width) + LANES)
-        paint_runs(0, height, *self.runs, np.arange(self.n_regions, dtype=np.int32), padded_labels)
+        paint_runs(0, height, *self.runs, values, padded_labels)
         return padded_labels
 
-    def decode(self) -> LabelArray:
-        """Return the region index of each pixel; -1 on no-data."""
-        return unpad_labels(self.decode_padded(), self.shape)
+    def decode(self, values: LabelArray | None = None) -> LabelArray:
+        """Return the region index of each pixel, or its entry in `values`; -1 on no-data."""
+        return unpad_labels(self.decode_padded(values), self.shape)
 
     def compute_statistics(
         self, planes: FeaturePlanes, extremes: bool = False

@@ -8,9 +8,11 @@ import numpy as np
 
 from ..._utils.arrays import FloatArray, IndexArray, LabelArray, MaskArray
 from ..filters.planes import FeaturePlanes
-from ..layout import FIRST_CHANNEL, compute_centers, pad_labels, unpad_labels
+from ..jit import driver
+from ..layout import FIRST_CHANNEL, Metric, compute_centers, pad_labels, unpad_labels
 from ..regions.adjacency import (
     MERGE_FRACTION,
+    MergeTarget,
     RegionAdjacencyGraph,
     measure_edges,
     merge_regions,
@@ -22,6 +24,7 @@ from ..regions.merge import compute_merge_costs
 from ..regions.run_length import RunLengthLabels
 from ..regions.sweep import sweep_borders
 from ..regions.tables import update_means
+from ..regions.tracking import Hysteresis
 from .clustering import measure_ranges
 from .plan import make_plan
 from .settings import SegmentationSettings, count_sharp_channels
@@ -32,23 +35,15 @@ from .weights import update_metric
 GREEDY_LOOKAHEAD = 0.7  # Candidates per remaining merge: below 1, merges nearly follow their cost.
 
 
-class _Hysteresis:
-    """A `MergeObserver` that multiplies the cost of edges between different groups."""
-
-    def __init__(self, graph: RegionAdjacencyGraph, groups: LabelArray, factor: float) -> None:
-        self._edges, self._groups = graph.edges, groups
-        self._factors = np.array([1, factor, factor**0.5], np.float32)
-
-    def replace_costs(self, costs: FloatArray) -> None:
-        for chunk, count in enumerate(self._edges.counts.tolist()):
-            first, second = self._groups.take(self._edges.pairs[chunk, :, :count])
-            kinds = (first != second) << (np.minimum(first, second) < 0)
-            costs[chunk, 0, :count] *= self._factors.take(kinds)
-
-    def record_iteration(
-        self, graph: RegionAdjacencyGraph, merges: LabelArray, costs: FloatArray
-    ) -> None:
-        self._edges, self._groups = graph.edges, np.delete(self._groups, merges[::2])
+@driver
+def _merge_with_hysteresis(
+    graph: RegionAdjacencyGraph,
+    metric: Metric,
+    target: MergeTarget,
+    label_mapping: LabelArray,
+    hysteresis: Hysteresis,
+) -> None:
+    merge_regions(graph, metric, target, label_mapping, None, hysteresis)
 
 
 class MergeContext:
@@ -71,7 +66,8 @@ class MergeContext:
             features.take_first(count_sharp_channels(features.roles)) if sharp_only else features
         )
         names = features.names
-        self._plan = plan = make_plan(settings, features, regions.shape, int(regions.areas.sum()))
+        n_valid = int(regions.areas.sum())
+        self._plan = plan = make_plan(settings, features, regions.shape, n_valid)
         self.roles = features.roles
         self.names, self.regions, self.spacing = names, regions, source.spacing
         self.n_segments, self.n_luminance_channels = plan.grid.n_segments, plan.n_luminance_channels
@@ -81,8 +77,8 @@ class MergeContext:
         metric = np.empty(len(names) + 7 & -4, np.float32)
         variances = np.zeros((2, len(metric)))
         variances[0, 0] = len(regions.shape) * (plan.grid.step / self.spacing[0]) ** 2 / 8
-        variances[0, FIRST_CHANNEL:][: len(names)] = np.average(
-            self.statistics.variance, axis=0, weights=regions.areas
+        variances[0, FIRST_CHANNEL:][: len(names)] = (
+            np.einsum("k,kc", regions.areas, self.statistics.variance) / n_valid
         )
         ranges, weights = measure_ranges(self.planes.data, plan), plan.weights.copy()
         options, is_adaptive = plan.metric_options, plan.adapt_weights
@@ -124,7 +120,8 @@ class MergeContext:
             min_area=0.0,
             reserved_area=0.0,
         )
-        merge_regions(graph, self._metric, target, regions, _Hysteresis(graph, groups, factor))
+        hysteresis = Hysteresis(groups.astype(np.int32), factor)
+        _merge_with_hysteresis(graph, self._metric, target, regions, hysteresis)
         return regions
 
     def refine_boundaries(
@@ -287,7 +284,7 @@ class RegionGraph:
         self._compute_costs = compute_costs
         self._merges = [(np.empty((0, 2), np.int32), np.empty(0, np.float32))]
         target = self._target._replace(n_regions=n_segments, fraction=fraction)
-        merge_regions(self._graph, self.context._metric, target, self._indices, self)
+        merge_regions(self._graph, self.context._metric, target, self._indices, self, None)
         if not compute_costs:
             self._update_attributes()
         merges, costs = map(np.concatenate, zip(*self._merges, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray
 from ..._utils.validation import check_spacing
+from ..filters.channels import are_channels_equal, find_shared_planes
 from ..filters.color import FULL_SCALE
 from ..filters.features import (
     CONTOUR_THRESHOLDS,
@@ -56,24 +57,32 @@ def _load_channels(image: NamedChannels, names: tuple[str, ...], rows: slice) ->
     ).data
 
 
-def _has_default_cas_features(image: NamedChannels) -> bool:
-    """Whether the last channels are those that CAS derives, which it then derives on blocks too."""
-    if image.roles[1:][-2:] != CAS_FEATURES:
-        return False
+def _find_shared_planes(image: NamedChannels, names: tuple[str, ...]) -> Planes | None:
+    if image.pixels.valid is not None or any(map(image.value_ranges.get, names)):
+        return None
+    return find_shared_planes([image.channels[name] for name in names])
+
+
+def _has_default_cas_features(image: NamedChannels, shared: Planes | None) -> bool:
+    """Whether the last channels are those that CAS derives, which it then derives on blocks too.
+
+    `shared` may hold the leading channels.
+    """
     names, (height, width) = tuple(image.channels), image.pixels.shape[-2:]
     count, step = count_luminance_channels(image.roles), max(16, CHECKED_PIXELS // width)
-    valid = image.pixels.valid
     for top in range(0, height, step):
         first, rows = max(top - 1, 0), slice(top, top + step)
-        planes = _load_channels(image, names[:count], slice(first, rows.stop + 1))
+        if shared is None:
+            planes = _load_channels(image, names[:count], slice(first, rows.stop + 1))
+        else:
+            planes = slice_rows(shared, first, rows.stop + 1)
         derived = allocate_planes_like(planes, 2)
         filter_contour_and_texture(
             0, planes.shape[1], planes, count, *CONTOUR_THRESHOLDS, derived, 0, 1
         )
         for index, name in enumerate(names[-2:]):
             expected = derived[:, top - first : rows.stop - first, index, :width]
-            differs = expected != image.channels[name][..., rows, :]
-            if (differs if valid is None else differs & valid[:, rows]).any():
+            if not are_channels_equal(expected, image.channels[name][..., rows, :]):
                 return False
     return True
 
@@ -94,15 +103,20 @@ class FeatureSource:
 
     def __init__(self, settings: SegmentationSettings, image: EngineInput) -> None:
         self._image = image
+        self._shared_planes: Planes | None = None  # The user's channels, which must not change.
         self.pixels = pixels = image.pixels if isinstance(image, NamedChannels) else image
         self.spacing = check_spacing(settings.spacing, len(pixels.shape))
         valid = pixels.valid
         self.n_valid = math.prod(pixels.shape) if valid is None else int(np.count_nonzero(valid))
         if isinstance(image, NamedChannels):
             self.features = Features(tuple(image.channels), image.roles)
-            self.n_loaded = len(image.channels)
-            if settings.method == "cas" and _has_default_cas_features(image):
-                self.n_loaded -= len(CAS_FEATURES)
+            names, may_derive = self.features.names, image.roles[1:][-2:] == CAS_FEATURES
+            shared = _find_shared_planes(image, names[:-2] if may_derive else names)
+            derives = (
+                may_derive and settings.method == "cas" and _has_default_cas_features(image, shared)
+            )
+            self.n_loaded = len(names) - len(CAS_FEATURES) * derives
+            self._shared_planes = shared if derives == may_derive else None
         else:
             self.features = list_features(settings, pixels.n_channels)
             self.n_loaded = pixels.n_channels
@@ -147,6 +161,8 @@ class FeatureSource:
         halo = self.halo if self._is_blurred or n_channels > self.n_loaded else 0
         image, padded = self._image, slice(max(rows[0] - halo, 0), rows[1] + halo)
         n_loaded = min(n_channels, self.n_loaded)
+        if self._shared_planes is not None and n_channels == self.n_loaded and not self._is_blurred:
+            return slice_rows(self._shared_planes, *rows)
         if isinstance(image, NamedChannels):
             planes = _load_channels(image, self.features.names[:n_channels], padded)
         else:

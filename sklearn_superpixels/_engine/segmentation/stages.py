@@ -183,7 +183,7 @@ def merge_graph(
     graph: RegionAdjacencyGraph, metric: Metric, target: MergeTarget, label_mapping: LabelArray
 ) -> RegionTable:
     """Do `merge_regions` in one compiled call, on one thread."""
-    return merge_regions(graph, metric, target, label_mapping, None)
+    return merge_regions(graph, metric, target, label_mapping, None, None)
 
 
 @stage

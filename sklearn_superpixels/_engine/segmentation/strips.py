@@ -75,7 +75,7 @@ def _merge(
 ) -> RegionTable:
     if graph.sums.shape[1] < MIN_THREADED_REGIONS:
         return merge_graph(graph, metric, target, label_mapping)
-    return merge_regions(graph, metric, target, label_mapping, None)
+    return merge_regions(graph, metric, target, label_mapping, None, None)
 
 
 class _Strip(NamedTuple):
