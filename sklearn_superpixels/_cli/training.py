@@ -106,10 +106,7 @@ def read_samples(
         size = side if by_windows else scene.shape
         labels = WindowLabels(source, scene, size, options.column, options.ignore_label)
         if annotations := labels.annotations:
-            classes, annotations.classes = (
-                annotations.classes,
-                np.arange(len(annotations.classes), dtype=np.int16),
-            )
+            classes = annotations.replace_classes_with_indices()
             all_annotations.append(annotations)
         if by_windows:
             samples += _read_windows(path, scene, labels, side, options)

@@ -156,6 +156,11 @@ class PixelAnnotations:
             f"{self._shape} and transform {location.transform}"
         )
 
+    def replace_classes_with_indices(self) -> ClassArray:
+        """Make masks hold int16 indices, which are smaller than text. Return the classes."""
+        classes, self.classes = self.classes, np.arange(len(self.classes), dtype=np.int16)
+        return classes
+
     def report_outside(self, has_labels: bool) -> None:
         """Raise if no pixel `has_labels`, and warn if some annotations lie outside the image."""
         if not has_labels:

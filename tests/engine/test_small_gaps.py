@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_superpixels._engine.filters.small_gaps import fill_small_gaps
+from sklearn_superpixels._engine.filters.small_gaps import fill_small_gaps, find_gaps
 
 FACE_OFFSETS = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 
@@ -37,3 +37,9 @@ def test_fill_small_gaps_equals_oracle(shape, fraction):
     fill_small_gaps(values, missing, valid, gaps, predictors, slopes)
     assert_allclose(values, expected)
     assert_array_equal(gaps >= 0, np.isnan(estimates))
+
+
+@pytest.mark.parametrize("fraction", [0, 0.005, 0.3, 1])
+def test_gaps_are_the_flat_indices(rng, fraction):
+    missing = rng.random((2, 9, 11, 5)) < fraction
+    assert_array_equal(find_gaps(missing), np.flatnonzero(missing))

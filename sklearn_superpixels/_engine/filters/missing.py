@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._utils.arrays import FloatArray, ImageArray, IndexArray, MaskArray
-from .small_gaps import fill_small_gaps
+from .small_gaps import fill_small_gaps, find_gaps
 
 _N_SAMPLES = 1024
 _SAMPLE_POSITIONS = np.sort(np.arange(_N_SAMPLES) * (math.sqrt(5) - 1) / 2 % 1)
@@ -232,7 +232,7 @@ def _fill_scattered_gaps(
     filled: ImageArray, missing: MaskArray, valid: MaskArray
 ) -> MaskArray | None:
     """Fill the gaps in place if most are scattered. Returns those that remain, if any."""
-    n_bands, gaps = missing.shape[3], np.flatnonzero(missing)
+    n_bands, gaps = missing.shape[3], find_gaps(missing)
     sampled = _select_evenly(gaps)
     steps = n_bands * np.array([[1], [missing.shape[2]]])  # To the next column and row.
     if missing.take(sampled + steps, mode="wrap").mean(axis=1).max() > _MAX_SCATTERED_CLUSTERING:

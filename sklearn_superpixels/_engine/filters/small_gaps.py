@@ -7,6 +7,22 @@ from ..jit import disable_unrolling, kernel
 
 
 @kernel
+def _list_indices(flags: MaskArray, out: IndexArray) -> None:
+    count = np.uintp(0)
+    for i in range(len(flags)):
+        out[count] = i
+        count += np.uintp(flags[i])
+
+
+def find_gaps(missing: MaskArray) -> IndexArray:
+    """Return ``np.flatnonzero(missing)``, whose branches are slow for frequent, scattered gaps."""
+    if (count := np.count_nonzero(missing)) < missing.size // 100:
+        return np.flatnonzero(missing)
+    _list_indices(missing.reshape(-1), gaps := np.empty(count + 1, np.intp))
+    return gaps[:-1]
+
+
+@kernel
 def fill_small_gaps(
     values: FloatArray,
     missing: MaskArray,
