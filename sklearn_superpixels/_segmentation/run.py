@@ -94,7 +94,7 @@ def _segment_inputs(
         island_sizes = np.array([math.prod(pixels.shape)])
     else:
         island_sizes = compute_component_sizes(pixels.valid)
-    settings = resolve_settings(settings, pixels.metadata, pixels.shape, int(island_sizes.sum()))
+    settings = resolve_settings(settings, pixels.metadata, pixels.shape, sum(island_sizes.tolist()))
     count = count_segments(settings, island_sizes)
     warning = make_count_warning(settings, count, len(island_sizes))
     spacing = None if settings.spacing is None else tuple(map(float, settings.spacing))

@@ -74,7 +74,7 @@ def count_segments(settings: SegmentationSettings, island_sizes: CountArray) -> 
     Every island needs a segment. Those below the mean segment area may use a quarter of
     `n_segments`; any more are added, so that the large islands keep their part of the rest.
     """
-    n_requested, n_valid = settings.n_segments, int(island_sizes.sum())
+    n_requested, n_valid = settings.n_segments, sum(island_sizes.tolist())
     if n_valid == 0:
         return 0
     count = max(n_requested, len(island_sizes))

@@ -87,9 +87,13 @@ def as_native_rows(values: ImageArray, valid: MaskArray | None = None) -> PixelR
 
 def compute_offset_and_gain(ranges: FloatArray, n_channels: int) -> FloatArray:
     """Return the `low` and `gain` of the loading kernels for `ranges` (..., 1 or n_channels, 2)."""
-    both = np.empty((2, *ranges.shape[:-2], n_channels), np.float32)
-    both[0], both[1] = ranges[..., 0], 1 / _compute_widths(ranges)
-    return both
+    pairs = ranges.reshape(-1, 2).tolist()  # For one image, lists are much faster than ufuncs.
+    rows = (
+        [low for low, _ in pairs],
+        [1 / (high - low) if high > low else 1.0 for low, high in pairs],
+    )
+    both = np.array(rows, np.float32).reshape(2, *ranges.shape[:-1])
+    return both.repeat(n_channels // ranges.shape[-2], axis=-1)
 
 
 def _fit_to_float32(values: ImageArray, ranges: FloatArray) -> tuple[ImageArray, FloatArray]:

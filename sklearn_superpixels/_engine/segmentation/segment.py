@@ -82,7 +82,7 @@ def _segment_image(
         n_channels = source.n_loaded if plan.grid.block_shape[1] > 1 else len(names)
         planes = source.load_rows(rows[0], n_channels, derive=False)
         sums, weights, ranges = segment_whole(planes, plan, labels)
-    if settings.oversampling != 1 and not ranges[:-1].any():
+    if settings.oversampling != 1 and not any(ranges.tolist()[:-1]):
         # No feature varies, so surplus seeds would only make the grid irregular.
         return _segment_image(settings._replace(oversampling=1.0), image, with_centers)
     return SegmentationResult(
