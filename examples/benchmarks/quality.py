@@ -58,9 +58,9 @@ def segment_bounded(segment, image, count):
 def plot(points):
     figure, ax = plt.subplots(figsize=(8, 4.2), layout="constrained")
     for name, series in points.items():
-        milliseconds, asa = np.transpose(series)
-        ax.semilogx(milliseconds, asa, "o-" if name not in PEERS else "s--", label=name)
-    ax.set(xlabel="ms an image, one thread", ylabel="ASA on BSDS500 val")
+        times, asa = np.transpose(series)
+        ax.semilogx(times, asa, "o-" if name not in PEERS else "s--", label=name)
+    ax.set(xlabel="Time over fast-slic's, one thread", ylabel="ASA on BSDS500 val")
     ax.set_title("Quality against time at about 100, 200, 400, 1,000 and 3,000 segments")
     figure.legend(loc="outside right center")
     plt.savefig("quality_time.png", dpi=110)
@@ -72,18 +72,17 @@ if __name__ == "__main__":
     )
     methods = {"CAS": cas, "dSLIC": dslic, "CAS, bounded": partial(segment_bounded, cas), **PEERS}
     points = {name: [] for name in methods}
-    print_header("Method", *COLUMNS, "ms")
+    print_header("Method", *COLUMNS, "Time")
     for target in (100, 200, 400, 1000, 3000):
         requested = {name: tune_count(name, images[::10], target) for name in PEERS}
         jobs = {
             name: partial(segment_all, segment, count=requested.get(name, target))
             for name, segment in methods.items()
         }
-        seconds = (
-            time_alternately(*(partial(job, images[::10]) for job in jobs.values()), repeats=3) / 10
-        )
-        for (name, job), milliseconds in zip(jobs.items(), seconds * 1e3, strict=True):
+        seconds = time_alternately(*(partial(job, images[::10]) for job in jobs.values()), repeats=3)
+        ratios = seconds / seconds[list(jobs).index("fast-slic")]
+        for (name, job), ratio in zip(jobs.items(), ratios, strict=True):
             values = compute_scores(job(images), truths, name)
-            points[name].append((milliseconds, values[1]))
-            print_row(name, *format_cells(values), f"{milliseconds:.1f}")
+            points[name].append((ratio, values[1]))
+            print_row(name, *format_cells(values), f"{ratio:.2f}")
     plot(points)
