@@ -215,6 +215,7 @@ for image in (cube, cube[..., :3], cube[..., 0] / 7, np.ma.masked_less(cube, 200
     segmentations = sp.CASSegmenter(30, min_size=80, channel_axis=-1).fit_transform([image])
     sp.SuperpixelFeatures().fit_transform(sp.RegionMerger(9).fit_transform(segmentations))
     sp.tiling.segment_tiled(sp.DSLICSegmenter(200, channel_axis=-1), image, tile_size=30)
+sp.cas(np.tile(cube[..., :3], (30, 40, 1)))
 assert count_signatures() == expected
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

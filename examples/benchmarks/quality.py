@@ -79,7 +79,9 @@ if __name__ == "__main__":
             name: partial(segment_all, segment, count=requested.get(name, target))
             for name, segment in methods.items()
         }
-        seconds = time_alternately(*(partial(job, images[::10]) for job in jobs.values()), repeats=3)
+        seconds = time_alternately(
+            *(partial(job, images[::10]) for job in jobs.values()), repeats=3
+        )
         ratios = seconds / seconds[list(jobs).index("fast-slic")]
         for (name, job), ratio in zip(jobs.items(), ratios, strict=True):
             values = compute_scores(job(images), truths, name)

@@ -1,6 +1,7 @@
 """The `compile` subcommand."""
 
 import time
+from copy import deepcopy
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
@@ -19,7 +20,7 @@ from ..datasets import make_scenes
 from ..tiling import segment_tiled
 
 BATCH_SIZE = 1000  # Enough small images for the compiled batch loop.
-LARGE_REPETITIONS = (12, 12, 1)  # Enough pixels for the strip route.
+LARGE_REPETITIONS = (20, 20, 1)  # Enough pixels for the strip route, with approximated blocks.
 
 
 def compile_kernels() -> int:
@@ -44,7 +45,8 @@ def compile_kernels() -> int:
         segmenter_class(50, min_size=150, max_size=260).fit([image, masked])
         segmenter_class(4).fit([image[:16, :16]] * BATCH_SIZE)
         volumes = segmenter_class(20, channel_axis=None).fit_transform([volume])
-    make_pipeline(*steps, CASSegmenter(20)).fit([image, masked])
+    features = make_pipeline(*steps).fit_transform([image, masked])
+    CASSegmenter(20).fit([*features, deepcopy(features[0])])  # The copy has contiguous channels.
     for batch in (segmentations[:2], volumes):
         SuperpixelFeatures(tuple(GROUPS)).fit_transform(batch)
         RegionMerger(4).fit_transform(batch)
