@@ -38,8 +38,8 @@ from ._windows import Source, Window, get_origin, get_shape, make_window
 MAX_SEGMENTS = 2**30
 MIN_TILE_SIDE = 6  # In segment sides. The seams would cover all of a smaller tile.
 N_PROBES = 16  # Windows on which the weights and feature ranges are estimated.
-PROBE_FRACTION = 0.03  # Of the image, for all probes together, as far as the next limits allow.
-PROBE_SEGMENT_LIMITS = (10, 256)
+PROBE_FRACTION = 0.04  # Of the image, for all probes together, as far as the next limits allow.
+PROBE_SEGMENT_LIMITS = (24, 256)
 
 
 def _locate_probes(
