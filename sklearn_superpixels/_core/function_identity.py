@@ -76,8 +76,10 @@ class FunctionIdentity:
             names = set(map(str, files))
             lines = (f"{path} {_describe_status(path)}" for path in others if path not in names)
             self._shared_digest, others = Hasher().compute_digest(os.fsencode("\n".join(lines))), []
-        summary = Hasher().compute_digest((self._shared_digest, roots))
-        digests = {(Path(self.digest), False): summary}  # It also shows a new root.
+        digests = {  # Separate entries, so that a call which adds a root does not hide the trees.
+            (Path(self.digest, "roots"), False): Hasher().compute_digest(roots),
+            (Path(self.digest, "trees"), False): self._shared_digest,
+        }
         for key in [(path, True) for path in files] + [(Path(path), False) for path in others]:
             with suppress(OSError, ValueError):  # It is gone, or not readable.
                 digests[key] = _describe_path(*key)

@@ -124,6 +124,22 @@ def test_computed_names_are_noticed(compute_path, max_separate_paths, tmp_path, 
         np.save(path, gain)
 
 
+def test_a_new_output_file_hides_no_change_in_a_large_directory(tmp_path, monkeypatch):
+    monkeypatch.setattr(function_identity, "MAX_SEPARATE_PATHS", 0)
+    monkeypatch.chdir(tmp_path)
+    (models := tmp_path / "models").mkdir()
+
+    def scale(image):
+        np.savetxt(f"output_{image.ndim}.txt", [0])
+        return subsample(image) * np.load(max(models.iterdir()))
+
+    features = sp.PooledFeatures(scale, memory=tmp_path / "cache")
+    np.save(models / "1.npy", 2.0)
+    features.fit(SEGMENTATIONS)
+    np.save(models / "1.npy", 3.0)
+    assert_fresh(features, SEGMENTATIONS[:1])
+
+
 def test_unrelated_files_and_attribute_names_are_no_input(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     features = sp.PooledFeatures(network := Network(), memory="cache")
