@@ -33,6 +33,7 @@ lazy from .filters.value_range import (
 )
 lazy from .regions.agglomeration import MeanGraph, agglomerate, contract_means
 lazy from .regions.bounds import NO_BOUNDS, AreaBounds, enforce_area_bounds
+lazy from .regions.components import offset_labels
 lazy from .regions.filter_bank import compute_filter_margin, compute_filter_responses
 lazy from .regions.graphs import add_rows
 lazy from .regions.islands import compute_component_sizes, label_mask
@@ -53,8 +54,9 @@ lazy from .regions.tracking import compute_log_residual, match_ids, move_regions
 lazy from .segmentation.constraints import has_small_regions, merge_in_steps
 lazy from .segmentation.plan import compute_segment_sides
 lazy from .segmentation.region_graph import MergeContext, RegionGraph
-lazy from .segmentation.segment import SegmentationResult, fix_metric, segment_images
+lazy from .segmentation.segment import SegmentationResult, segment_images
 lazy from .segmentation.settings import SegmentationSettings
+lazy from .segmentation.shared_metric import MetricSample, fix_metric, measure_metric
 lazy from .segmentation.source import EngineInput, NamedChannels, compute_structure_map
 
 __all__ = [
@@ -75,6 +77,7 @@ __all__ = [
     "FeaturePlanes",
     "MeanGraph",
     "MergeContext",
+    "MetricSample",
     "NamedChannels",
     "RegionGraph",
     "RunLengthLabels",
@@ -110,8 +113,10 @@ __all__ = [
     "make_low_discrepancy_indices",
     "make_pair_rows",
     "match_ids",
+    "measure_metric",
     "merge_in_steps",
     "move_regions",
+    "offset_labels",
     "overlay_runs",
     "run_network",
     "sample_pixels",

@@ -17,7 +17,14 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from .._core.regions import find_components
-from .._engine import NO_BOUNDS, AreaBounds, RunLengthLabels, SegmentationSettings, label_mask
+from .._engine import (
+    NO_BOUNDS,
+    AreaBounds,
+    RunLengthLabels,
+    SegmentationSettings,
+    label_mask,
+    offset_labels,
+)
 from .._segmentation import count_segments, describe_sizes, enforce_sizes, make_count_warning
 from .._utils.arrays import CountArray, FloatArray, ImageArray, IndexArray, LabelArray, MaskArray
 from .._utils.validation import InvalidParameter
@@ -185,9 +192,7 @@ def segment_tile(segmenter: WindowSegmenter, plan: TilePlan, *tile: ImageArray) 
         return paint_seams(np.full(get_shape(window), -1, np.int32), window, seams)
     labels = segmenter.segment_window(window, seams, tile[0], len(label_range), bounds).labels
     labels = enforce_sizes(labels, len(label_range), bounds, segmenter.settings)
-    unsigned = labels.view(np.uint32)  # The minimum makes -1 return to -1, without a slow mask.
-    np.minimum(unsigned, 2**32 - 1 - label_range.start, out=unsigned)
-    unsigned += label_range.start
+    offset_labels(labels.reshape(-1, copy=False), np.int32(label_range.start))
     return paint_seams(labels, window, seams)
 
 

@@ -23,11 +23,14 @@ from .._core.regions import find_components
 from .._engine import (
     NO_BOUNDS,
     AreaBounds,
+    EngineInput,
+    MetricSample,
     RunLengthLabels,
     SegmentationResult,
     SegmentationSettings,
     compute_component_sizes,
     enforce_area_bounds,
+    measure_metric,
     overlay_runs,
     segment_images,
 )
@@ -107,15 +110,14 @@ class WindowSegmenter:
         reduced = max(max_area - min_area + 1, 2 * min_area - 1, int(MIN_HEADROOM * self.mean_size))
         return AreaBounds(min_area, min(reduced, max_area))
 
-    def segment_window(
+    def _prepare_window(
         self,
         window: Window,
         seams: Sequence[SeamSegments],
         values: ImageArray,
-        n_segments: int | None = None,
-        bounds: AreaBounds = NO_BOUNDS,
-    ) -> SegmentationResult:
-        """Segment the unassigned pixels into `n_segments`, by default as `mean_size` implies."""
+        n_segments: int | None,
+        bounds: AreaBounds,
+    ) -> tuple[SegmentationSettings, EngineInput]:
         pixels, shape = self.reader.read_pixels(values), get_shape(window)
         valid = np.ones(shape, bool) if pixels.valid is None else pixels.valid.reshape(shape).copy()
         exclude_seams(valid, window, seams)
@@ -126,7 +128,21 @@ class WindowSegmenter:
         image = self.reader.make_input(
             replace(pixels, valid=valid.reshape(pixels.values.shape[:3]))
         )
-        settings = self.settings._replace(n_segments=max(1, n_segments), bounds=bounds)
+        return self.settings._replace(n_segments=max(1, n_segments), bounds=bounds), image
+
+    def measure_window(self, window: Window, values: ImageArray) -> MetricSample:
+        return measure_metric(*self._prepare_window(window, [], values, None, NO_BOUNDS))
+
+    def segment_window(
+        self,
+        window: Window,
+        seams: Sequence[SeamSegments],
+        values: ImageArray,
+        n_segments: int | None,
+        bounds: AreaBounds,
+    ) -> SegmentationResult:
+        """Segment the unassigned pixels into `n_segments`, or if None as `mean_size` implies."""
+        settings, image = self._prepare_window(window, seams, values, n_segments, bounds)
         return next(segment_images(settings, [image], with_centers=False))
 
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from .._core.calibration import check_calibration
 from .._engine import (
-    SegmentationResult,
     SegmentationSettings,
     compute_segment_sides,
     fix_metric,
@@ -64,12 +63,6 @@ def _locate_probes(
     return list(map(make_window, starts + origin, stops + origin, strict=True))
 
 
-def _segment_probe(
-    segmenter: WindowSegmenter, window: Window, values: ImageArray
-) -> SegmentationResult:
-    return segmenter.segment_window(window, [], values)._replace(labels=np.empty(0, np.int32))
-
-
 def _estimate_metric(
     segmenter: WindowSegmenter,
     grid: TileGrid,
@@ -94,7 +87,7 @@ def _estimate_metric(
         has_no_data = valid_counts[index] < math.prod(get_shape(tile))
         tasks.append(Task(function, tile, (source,) if has_no_data else ()))
     windows = itertools.chain.from_iterable(grid.run_tasks(tasks, "locating"))
-    tasks = [Task(partial(_segment_probe, segmenter, each), each, (source,)) for each in windows]
+    tasks = [Task(partial(segmenter.measure_window, each), each, (source,)) for each in windows]
     results = list(grid.run_tasks(tasks, "probing"))
     settings = fix_metric(segmenter.settings, results, grid.shape, n_valid)
     return replace(segmenter, settings=settings)

@@ -130,6 +130,13 @@ def relabel_rows(
 
 
 @kernel
+def offset_labels(labels: LabelArray, offset: np.int32) -> None:
+    """Add `offset` to the flat `labels` in place, except to -1."""
+    for i in range(len(labels)):
+        labels[i] += offset if labels[i] >= 0 else np.int32(0)
+
+
+@kernel
 def split_along_grid(padded_labels: PaddedLabels, top: int, side: int) -> None:
     """Split the labels of the strip at row `top` along a checkerboard of cells of `side`."""
     disable_unrolling()

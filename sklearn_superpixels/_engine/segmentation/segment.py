@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from ..._utils.arrays import FloatArray, LabelArray
 from ..._utils.threads import get_thread_count, use_threads
-from ..filters.color import FULL_SCALE
 from ..filters.loading import (
     as_native_rows,
     compute_offset_and_gain,
@@ -20,7 +19,7 @@ from ..filters.loading import (
 from ..filters.noise import estimate_sigma, select_neighborhoods
 from ..filters.value_range import check_value_range, compute_batch_value_ranges
 from ..layout import compute_centers
-from .plan import make_grid, make_initial_weights, make_plan
+from .plan import make_initial_weights, make_plan
 from .settings import SegmentationSettings, list_features
 from .source import EngineInput, FeatureSource, NamedChannels, get_smoothed_side
 from .strips import StripRunner, plan_strips
@@ -40,7 +39,6 @@ class SegmentationResult(NamedTuple):
     weights: FloatArray
     weight_names: tuple[str, ...]  # The features, then "spatial".
     n_iter: int = 0
-    feature_ranges: FloatArray | None = None  # Not reported by the batch loop.
 
 
 def segment_images(
@@ -55,7 +53,7 @@ def segment_images(
     `images` are part of a batch of `batch_size`. If that is large, consecutive small images of
     one shape are consumed and segmented together; otherwise one image is consumed per result.
     """
-    can_batch = batch_size >= MIN_BATCH_SIZE and not settings.sigma and not _uses_windows(settings)
+    can_batch = batch_size >= MIN_BATCH_SIZE and not settings.sigma and not settings.uses_windows
     for key, group in itertools.groupby(images, _get_batch_key if can_batch else lambda _: None):
         for image, result in _segment_group(settings, group, is_batch=key is not None):
             yield result or _segment_image(settings, image, with_centers)
@@ -74,7 +72,7 @@ def _segment_image(
     plan = make_plan(settings, source.features, shape, source.n_valid, len(names) > source.n_loaded)
     rows, labels = plan_strips(plan.grid.shape, source.halo), np.empty(plan.grid.shape, np.int32)
     is_threaded = get_thread_count() > 1 and labels.size * len(names) >= MIN_THREADED_VALUES
-    seeds = plan.seeds if _uses_windows(settings) else None
+    seeds = plan.seeds if settings.uses_windows else None
     if len(rows) > 1 or is_threaded or seeds is not None:
         with nullcontext() if is_threaded else use_threads(1):
             sums, weights, ranges = StripRunner(source, plan, rows).segment(seeds, labels)
@@ -92,14 +90,7 @@ def _segment_image(
         weights=weights,
         weight_names=(*names, "spatial"),
         n_iter=plan.grid.n_iterations,
-        feature_ranges=ranges,
     )
-
-
-def _uses_windows(settings: SegmentationSettings) -> bool:
-    """Whether centers search their own windows, since the seed grid does not describe those."""
-    varies_radius_only = settings.structure > 0 and not settings.adaptive_density
-    return settings.seeds is not None or not settings.approximate or varies_radius_only
 
 
 def _get_batch_key(image: EngineInput) -> Hashable:
@@ -164,29 +155,3 @@ def _segment_group(
         for i, is_done in enumerate((is_regular.all(axis=1) & varies).tolist())
     )
     return zip(images, results, strict=True)
-
-
-def fix_metric(
-    settings: SegmentationSettings,
-    samples: Sequence[SegmentationResult],
-    shape: tuple[int, ...],
-    n_valid: int,
-) -> SegmentationSettings:
-    """Return settings whose feature ranges and weights are the same in every window of an image.
-
-    `samples` are the results of some windows; `shape` and `n_valid` describe the whole image.
-    """
-    weights = np.array([sample.weights for sample in samples])
-    ranges = np.array([sample.feature_ranges for sample in samples])
-    widest = ranges.max(axis=0)
-    widest[-1] = 2 * make_grid(settings, shape, n_valid).step
-    if settings.adapt_weights:
-        # Average each feature's factor in the distance, rescaled to the widest range.
-        with np.errstate(all="ignore"):
-            rescaled = weights * (widest / ranges) ** (2 / settings.beta)
-            logs = np.ma.masked_invalid(np.log(rescaled / rescaled[:, -1:])).mean(axis=0)
-        # A feature that is constant in every sample may still vary elsewhere.
-        shared = np.exp(logs.filled(logs.mean() + (logs.count() == 1))).tolist()
-        by_name = dict(zip(samples[0].weight_names, shared, strict=True))
-        settings = settings._replace(weights=by_name, adapt_weights=False)
-    return settings._replace(feature_ranges=np.where(widest > 0, widest, FULL_SCALE))

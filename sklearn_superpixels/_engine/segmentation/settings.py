@@ -45,6 +45,12 @@ class SegmentationSettings(NamedTuple):
     structure_sigma: float = 0.0
     adaptive_density: bool = False  # Structure sets seed density and compactness too.
 
+    @property
+    def uses_windows(self) -> bool:
+        """Whether centers search their own windows, since the seed grid does not describe those."""
+        varies_radius_only = self.structure > 0 and not self.adaptive_density
+        return self.seeds is not None or not self.approximate or varies_radius_only
+
 
 class Features(NamedTuple):
     """The channels that a method clusters. Names only label the weights."""

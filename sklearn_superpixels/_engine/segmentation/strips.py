@@ -91,7 +91,7 @@ class StripRunner:
         side = plan.grid.block_shape[1]
         self._block_rows = [(top // side, -(-bottom // side)) for top, bottom in self.rows]
         self._offsets = np.zeros(1, np.int32)  # Of each strip's components, then their total.
-        self._planes: dict[int, Planes] = {}
+        self._planes: Planes | None = None  # Of the whole image, if it is small enough to keep.
         self._steps = np.zeros((len(rows), 3, plan.n_sharp_channels))  # `sum_steps` of each strip.
 
     def segment(
@@ -115,12 +115,9 @@ class StripRunner:
 
     def load_planes(self, index: int) -> Planes:
         """Return the full-resolution planes of a strip, without derived features."""
-        if index in self._planes:
-            return self._planes[index]
-        planes = self._source.load_rows(self.rows[index], self._source.n_loaded)
-        if len(self.rows) == 1 or planes.nbytes * len(self.rows) <= MAX_KEPT_BYTES:
-            self._planes[index] = planes
-        return planes
+        if self._planes is not None:
+            return slice_rows(self._planes, *self.rows[index])
+        return self._source.load_rows(self.rows[index], self._source.n_loaded)
 
     def load_blocks(self) -> Planes:
         """Return the planes of the blocks, whose derived features are uninitialized."""
@@ -137,6 +134,9 @@ class StripRunner:
         source, n_channels = self._source, count_block_channels(self._plan)
         blocks = allocate_downsampled(depth, height, width, n_channels, thickness > 1)
         is_approximated = source.is_plain_photo and height * width >= MIN_APPROXIMATED_PIXELS
+        n_bytes = 4 * depth * height * width * source.n_loaded
+        if not is_approximated and (len(self.rows) == 1 or n_bytes <= MAX_KEPT_BYTES):
+            self._planes = source.load_planes(source.n_loaded)  # One array, for huge pages.
 
         def downsample_strip(index: int) -> None:
             (top, bottom), (first, last) = self.rows[index], self._block_rows[index]
