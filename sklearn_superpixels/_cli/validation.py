@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold
 
 from .._classification.base import TrainingData
 from .._classification.classifier import SuperpixelClassifier
+from .._core.regions import find_components
 from .._feature_extraction.base import Batch
 from .._feature_extraction.output import make_row_index
 from .._utils.arrays import ClassArray, FloatArray, IndexArray
@@ -32,8 +31,8 @@ def _group_by_block(
     radius = LINK_DISTANCE * segment_side
     points = np.column_stack([positions, 2 * radius * classes])
     pairs = KDTree(points).query_pairs(radius, output_type="ndarray")
-    graph = sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (len(points),) * 2)
-    count, owners = csgraph.connected_components(graph, directed=False)
+    owners = find_components(pairs, len(points))
+    count = owners.max(initial=-1) + 1
     low, high = np.full((count, 2), np.inf), np.zeros((count, 2))
     np.minimum.at(low, owners, positions)
     np.maximum.at(high, owners, positions)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-lazy from scipy.sparse.csgraph import connected_components
 
+from .._engine import join_nodes
 from .._utils.arrays import ClassArray, FloatArray, IndexArray, LabelArray
 
 
@@ -25,10 +25,12 @@ def make_transition_matrix(adjacency: sparse.csr_array) -> sparse.csr_array:
     return (transitions + sparse.diags_array(1.0 * (degrees == 0))).tocsr()
 
 
-def find_components(pairs: IndexArray, n_nodes: int) -> IndexArray:
+def find_components(pairs: IndexArray, n_nodes: int) -> LabelArray:
     """Return the connected component of each node of the graph with the edges `pairs`."""
-    graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T.astype(np.intp)), (n_nodes,) * 2)
-    return np.asarray(connected_components(graph, directed=False)[1])
+    earlier, later = (function(*pairs.T).astype(np.int32) for function in (np.minimum, np.maximum))
+    components = np.empty(n_nodes, np.int32)
+    join_nodes(earlier, later, len(pairs), components)
+    return components
 
 
 def group_equal_neighbors(
@@ -47,4 +49,4 @@ def group_equal_neighbors(
     is_equal = np.ma.filled((first == second) | ((first != first) & (second != second)), False)
     is_equal |= np.ma.getmaskarray(first) & np.ma.getmaskarray(second)
     groups = find_components(pairs[is_equal.all(axis=tuple(range(1, values.ndim)))], count)
-    return groups.astype(np.int32), values[np.unique(groups, return_index=True)[1]]
+    return groups, values[np.unique(groups, return_index=True)[1]]

@@ -33,7 +33,7 @@ lazy from .filters.value_range import (
 )
 lazy from .regions.agglomeration import MeanGraph, agglomerate, contract_means
 lazy from .regions.bounds import NO_BOUNDS, AreaBounds, enforce_area_bounds
-lazy from .regions.components import offset_labels
+lazy from .regions.components import join_nodes, offset_labels
 lazy from .regions.filter_bank import compute_filter_margin, compute_filter_responses
 lazy from .regions.graphs import add_rows
 lazy from .regions.islands import compute_component_sizes, label_mask
@@ -105,6 +105,7 @@ __all__ = [
     "has_small_regions",
     "intersect_labels",
     "is_finite_float32",
+    "join_nodes",
     "label_mask",
     "make_adjacency_matrix",
     "make_band_names",

@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
+from .._core.regions import find_components
 from .._engine import RunLengthLabels, intersect_labels
 from .._io.masks import relabel_sequential
 from .._io.metadata import LazyImage
@@ -109,9 +108,7 @@ class TiledPolygons:
                     ends = np.array([sides[index][side], sides[other][side + 1]])
                     ends = ends[:, (ends >= 0).all(axis=0)] + self._offsets[[index, other], None]
                     pairs.append(np.unique(ends[:, values[ends[0]] == values[ends[1]]], axis=1))
-        edges = np.hstack(pairs)
-        graph = sparse.csr_array((np.ones(edges.shape[1]), tuple(edges)), (len(values),) * 2)
-        return np.asarray(csgraph.connected_components(graph, directed=False)[1])
+        return find_components(np.hstack(pairs).T, len(values))
 
     def generate_batches(self, tolerance: float) -> Iterator[tuple[IndexArray, ObjectArray]]:
         """Yield the indices and the geometries, in pixels, of the polygons that each tile ends."""

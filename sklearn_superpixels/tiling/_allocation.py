@@ -96,10 +96,8 @@ def _find_tile_components(
     pairs, border_sizes = map(np.concatenate, zip(*edges, strict=True))
     is_small = sizes < max(segmenter.mean_size, segmenter.settings.bounds.min_area)
     is_fragment = is_small & np.isin(first_node + np.arange(len(sizes)), pairs)
-    fragments = np.empty(0, np.int32)
-    if is_fragment.any():
-        fragments = unassigned._replace(run_components=np.where(is_fragment[ids], ids, -1)).decode()
-    encoded = SeamSegments.encode(window, fragments)
+    fragments = unassigned._replace(run_components=np.where(is_fragment[ids], ids, -1))
+    encoded = SeamSegments.encode(window, *fragments.encode(shift_window(window, window)))
     return TileComponents(sizes, is_fragment, encoded, pairs, border_sizes)
 
 

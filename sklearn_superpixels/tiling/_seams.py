@@ -61,15 +61,11 @@ class SeamSegments:
     n_segments: int
 
     @classmethod
-    def encode(cls, window: Window, labels: LabelArray) -> SeamSegments:
-        """Encode `labels`. They may be empty in place of all -1."""
-        labels = labels.ravel()
+    def encode(cls, window: Window, labels: LabelArray, lengths: CountArray) -> SeamSegments:
+        """Join the consecutive runs that have equal `labels`."""
         starts = np.flatnonzero(np.r_[labels.size > 0, labels[1:] != labels[:-1]])
-        lengths, n_segments = (
-            np.diff(starts, append=labels.size),
-            labels[starts].max(initial=-1) + 1,
-        )
-        return cls(window, labels[starts], lengths.astype(np.int32), int(n_segments))
+        joined_lengths = np.add.reduceat(lengths, starts, dtype=np.int32)
+        return cls(window, labels[starts], joined_lengths, int(labels.max(initial=-1)) + 1)
 
     def offset_labels(self, offset: int) -> SeamSegments:
         run_labels = np.where(self.run_labels < 0, -1, self.run_labels + np.int32(offset))
@@ -162,7 +158,8 @@ def _segment_seam(
     is_kept = np.zeros(result.n_segments + 1, bool)  # The last is for -1.
     is_kept[labels[seam.core]] = True
     # Segments that the kept ones disconnect from the rest of the tile are kept too.
-    pairs = RunLengthLabels(labels, result.n_segments).edges.pairs
+    regions = RunLengthLabels(labels, result.n_segments)
+    pairs = regions.edges.pairs
     components = find_components(pairs[~is_kept[pairs].any(axis=1)], len(is_kept))
     reaches_interior = np.zeros(len(is_kept), bool)
     for axis, index in seam.interior_faces:
@@ -170,7 +167,7 @@ def _segment_seam(
     is_kept |= ~reaches_interior[components]
     is_kept[-1] = False
     kept_labels = np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) - 1, -1)
-    return SeamSegments.encode(seam.window, kept_labels.take(labels))
+    return SeamSegments.encode(seam.window, kept_labels[regions.runs.ids], regions.run_lengths)
 
 
 def _count_boundaries(cell: Cell) -> int:

@@ -1,4 +1,4 @@
-"""The shortcuts for separate feature channels, and for the blocks of a large photo."""
+"""The shortcuts for separate feature channels, for crops, and for the blocks of a large photo."""
 
 import numpy as np
 import pytest
@@ -77,3 +77,26 @@ def test_lab_blocks_are_those_of_the_mean_rgb(rng, shape, dtype, valid_fraction)
     )
     loader.load_lab_blocks(slice(None), blocks := allocate_planes(1, height, width, 3))
     assert_allclose(blocks, reference(), atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32, np.float64])
+@pytest.mark.parametrize("n_bands", [1, 3, 4])
+@pytest.mark.parametrize(
+    "make_view",
+    [
+        lambda volume: volume[1, 2:, 3:],
+        lambda volume: volume[1, ::2, :1],
+        lambda volume: volume[1, ::-1, 3:],
+        lambda volume: volume[1, :, ::2],
+        lambda volume: volume[1:, 2:, 3:],
+        lambda volume: volume.swapaxes(0, 1),
+        lambda volume: np.broadcast_to(volume[0, 0], volume.shape),
+    ],
+)
+def test_a_view_loads_like_its_copy(rng, dtype, n_bands, make_view):
+    view = make_view(rng.integers(256, size=(3, 9, 21, n_bands)).astype(dtype))
+    actual, expected = (
+        PixelLoader(as_pixels(values, -1, drop_alpha=False), True, (0, 255), COMPRESSED_TAILS)()
+        for values in (view, view.copy())
+    )
+    assert_array_equal(actual, expected)

@@ -8,6 +8,7 @@ from helpers import make_random_labels
 from numpy.testing import assert_array_equal
 from scipy import ndimage, sparse
 
+from sklearn_superpixels._core.regions import find_components
 from sklearn_superpixels._engine import RunLengthLabels, label_mask
 from sklearn_superpixels._engine.jit.vector import LANES
 from sklearn_superpixels._engine.layout import get_interior, pad_labels
@@ -42,6 +43,23 @@ def test_join_nodes(rng, n_links):
     count, expected = sparse.csgraph.connected_components(graph, directed=False)
     assert components.join_nodes(earlier, later, n_links, groups) == count
     assert_array_equal(groups, expected)
+
+
+@pytest.mark.parametrize("n_edges", [0, 100, 400])
+def test_find_components_accepts_loops_and_either_order(rng, n_edges):
+    pairs = rng.integers(300, size=(n_edges, 2))
+    pairs[::7, 0] = pairs[::7, 1]
+    graph = sparse.coo_array((np.ones(n_edges), pairs.T), (300, 300))
+    expected = sparse.csgraph.connected_components(graph, directed=False)[1]
+    assert_array_equal(find_components(pairs, 300), expected)
+
+
+@pytest.mark.parametrize("size", [0, 1, 67])
+def test_offset_labels_keeps_no_data(rng, size):
+    labels = rng.integers(-1, 3, size, np.int32)
+    expected = np.where(labels < 0, -1, labels + 2**30)
+    components.offset_labels(labels, np.int32(2**30))
+    assert_array_equal(labels, expected)
 
 
 def test_splitting_along_a_grid_keeps_outliers_apart():

@@ -11,8 +11,10 @@ from helpers import assert_valid_labels
 from numba.core.dispatcher import Dispatcher
 from numpy.testing import assert_array_equal
 
-from sklearn_superpixels import _engine, cas, dslic
+from sklearn_superpixels import CASSegmenter, _engine, cas, dslic
+from sklearn_superpixels._core.pixels import as_pixels
 from sklearn_superpixels._engine.segmentation import segment, strips
+from sklearn_superpixels._segmentation import get_settings
 from sklearn_superpixels.metrics import achievable_segmentation_accuracy as asa
 
 
@@ -126,3 +128,12 @@ def test_default_pipeline_of_numba_gives_the_same_labels(tmp_path, photo):
             results.append(dict(archive))
     assert len(results[0]) == 12
     np.testing.assert_equal(*results)
+
+
+@pytest.mark.parametrize("options", [{}, {"sigma": 1.0}, {"n_segments": 5000}])
+def test_measured_metric_is_that_of_a_full_segmentation(photo, options):
+    settings, pixels = get_settings(CASSegmenter(**options)), as_pixels(photo, -1)
+    [expected] = _engine.segment_images(settings, [pixels])
+    actual = _engine.measure_metric(settings, pixels)
+    assert actual.weight_names == expected.weight_names
+    assert_array_equal(actual.weights, expected.weights)

@@ -6,7 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_superpixels._engine import compute_log_residual, match_ids, move_regions
+from sklearn_superpixels._engine import (
+    RunLengthLabels,
+    compute_log_residual,
+    match_ids,
+    move_regions,
+)
 from sklearn_superpixels._engine.regions import matching, tracking
 from sklearn_superpixels._engine.regions.edges import allocate_edges
 from sklearn_superpixels.tiling._seams import SeamSegments, paint_seams
@@ -84,5 +89,7 @@ def test_painted_seams_match_slices(rng, shape):
     expected = np.full(np.add(shape, 6), 9)
     expected[seam_window] = np.where(labels < 0, 9, labels)
     out = np.full(get_shape(window), 9, np.int32)
-    paint_seams(out, window, [SeamSegments.encode(seam_window, labels)])
+    regions = RunLengthLabels(labels, None)
+    run_labels = np.append(regions.original_labels, -1)[regions.runs.ids].astype(np.int32)
+    paint_seams(out, window, [SeamSegments.encode(seam_window, run_labels, regions.run_lengths)])
     assert_array_equal(out, expected[window])

@@ -110,7 +110,7 @@ def _transpose(row: FloatArray, first: int, stride: int, tile: FloatArray) -> No
 
 
 class PixelRows(NamedTuple):
-    """An image's values, (depth, height, width * bands), in one of three arrays.
+    """An image's values, in one of three flat arrays.
 
     The others are empty, as is `valid` if all pixels are valid, so that every input shares one
     compilation.
@@ -120,12 +120,19 @@ class PixelRows(NamedTuple):
     uint16: ImageArray
     float32: ImageArray
     valid: MaskArray
+    row_length: int  # The width times the bands.
+    pitches: tuple[int, int]  # From one slice to the next, and from one row to the next.
+
+
+@inline
+def _locate_row(rows: PixelRows, z: int, y: int) -> np.uintp:
+    return np.uintp(z * rows.pitches[0] + y * rows.pitches[1])
 
 
 @inline
 def _start_rows(rows: PixelRows, n_bands: int, no_data_row: FloatArray) -> int:
     """Return the width. `no_data_row`, which is added to each pixel, gets NaN beyond it."""
-    width = (rows.uint8.shape[2] + rows.uint16.shape[2] + rows.float32.shape[2]) // n_bands
+    width = rows.row_length // n_bands
     for x in range(0, len(no_data_row), LANES):
         store(no_data_row, (x,), where(get_lane_indices() + x < width, 0.0, np.nan))
     return width
@@ -135,14 +142,14 @@ def _start_rows(rows: PixelRows, n_bands: int, no_data_row: FloatArray) -> int:
 def _read_row(
     rows: PixelRows, z: int, y: int, skips_uint8: bool, row: FloatArray, no_data_row: FloatArray
 ) -> None:
-    uint8, uint16, float32, valid = rows
-    for i in range(0 if skips_uint8 else uint8.shape[2]):
-        row[i] = uint8[z, y, i]
-    for i in range(uint16.shape[2]):
-        row[i] = uint16[z, y, i]
-    for i in range(float32.shape[2]):
-        row[i] = float32[z, y, i]
-    for x in range(valid.shape[2]):
+    (uint8, uint16, float32, valid, length, _), first = rows, _locate_row(rows, z, y)
+    for i in range(0 if skips_uint8 else min(length, len(uint8))):
+        row[i] = uint8[first + np.uintp(i)]
+    for i in range(min(length, len(uint16))):
+        row[i] = uint16[first + np.uintp(i)]
+    for i in range(min(length, len(float32))):
+        row[i] = float32[first + np.uintp(i)]
+    for x in range(min(len(no_data_row), valid.shape[2])):
         no_data_row[x] = np.float32(0) if valid[z, y, x] else np.float32(np.nan)
 
 
@@ -153,12 +160,12 @@ def average_rgb_blocks(rows: PixelRows, height: int, width: int, out: FloatArray
     Each store also writes up to LANES values after its block.
     """
     disable_unrolling()
-    pair, n_columns = np.zeros((3, 3 * width + 2 * LANES), np.float32), (width + 1) // 2
-    valid = rows.valid
+    pair, n_columns = np.zeros((2, 3 * width + 2 * LANES), np.float32), (width + 1) // 2
+    valid, no_mask = rows.valid, pair[0, :0]
     for y in range((height + 1) // 2):
         top, bottom = 2 * y, min(2 * y + 1, height - 1)
-        _read_row(rows, 0, top, False, pair[0], pair[2])
-        _read_row(rows, 0, bottom, False, pair[1], pair[2])
+        _read_row(rows, 0, top, False, pair[0], no_mask)
+        _read_row(rows, 0, bottom, False, pair[1], no_mask)
         for row in range(2):  # The last pixel repeats, to complete an odd width.
             store(pair, (row, 3 * width), load(pair, (row, 3 * width - 3)))
         for x in range(n_columns):
@@ -212,11 +219,12 @@ def load_lab_planes(
             if not uses_table or rows.valid.size:
                 _read_row(rows, z, y, True, row, no_data_row)
             if uses_table:
+                row_start = _locate_row(rows, z, y)
                 for x in range(np.uintp(width)):
-                    first = np.uintp(3) * x
-                    rgb[0, x] = table[uint8[z, y, first]]
-                    rgb[1, x] = table[uint8[z, y, first + np.uintp(1)]]
-                    rgb[2, x] = table[uint8[z, y, first + np.uintp(2)]]
+                    first = row_start + np.uintp(3) * x
+                    rgb[0, x] = table[uint8[first]]
+                    rgb[1, x] = table[uint8[first + np.uintp(1)]]
+                    rgb[2, x] = table[uint8[first + np.uintp(2)]]
             else:
                 _linearize_row(row, 3 * width, low[0], gain[0], tails)
                 for x in range(0, width, LANES):
@@ -235,10 +243,11 @@ def load_lab_planes(
                 store(xyz, (0, x), green + red * _XYZ[0][0] + blue * _XYZ[0][1])
                 store(xyz, (1, x), green + red * _XYZ[1][0] + blue * _XYZ[1][1])
                 store(xyz, (2, x), green + red * _XYZ[2][0] + blue * _XYZ[2][1])
+            next_row = np.intp(_locate_row(rows, z, y + 1))
             for c in range(3):
                 for x in range(0, width, LANES):
                     prefetch(planes, (z, y, c, x))
-                    prefetch(uint8, (z, y + 1, 3 * x))
+                    prefetch(uint8, (next_row + 3 * x,))
                     store(xyz, (c, x), _apply_lab_curve(load(xyz, (c, x))))
             for x in range(0, pitch, LANES):
                 no_data, f_y = load(no_data_row, (x,)), load(xyz, (1, x))

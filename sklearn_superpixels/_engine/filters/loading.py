@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ..._io.metadata import Pixels
 from ..._utils.arrays import FloatArray, ImageArray, MaskArray
@@ -35,7 +36,7 @@ def as_read_only(array: ImageArray, dtype: Any = None) -> Any:
 
 
 _NATIVE = tuple(map(np.dtype, (np.uint8, np.uint16, np.float32)))
-_NO_ROWS = tuple(as_read_only(np.empty((0, 0, 0), dtype)) for dtype in _NATIVE)
+_NO_ROWS = tuple(as_read_only(np.empty(0, dtype)) for dtype in _NATIVE)
 _ALL_VALID = as_read_only(np.empty((0, 0, 0), bool))
 
 
@@ -75,14 +76,29 @@ def fits_float32(ranges: FloatArray) -> MaskArray:
     return np.asarray((np.abs(ranges[..., 0]) < 64 * widths) & (widths > 1e-12) & (widths < 1e12))
 
 
+def _is_crop(values: ImageArray) -> bool:
+    """Whether the rows are contiguous and in ascending order, with gaps between them."""
+    if values.flags.c_contiguous or not values.flags.aligned:
+        return False
+    return min(values.strides[:2]) >= 0 and values[0, 0].flags.c_contiguous
+
+
 def as_native_rows(values: ImageArray, valid: MaskArray | None = None) -> PixelRows:
-    """Return the rows of `values` (..., width, channels), in a dtype that kernels read."""
+    """Return `values` (depth, height, width, channels) in a dtype that kernels read."""
     if values.dtype not in _NATIVE:
         with np.errstate(over="ignore", invalid="ignore"):
             values = values.astype(np.float32, order="C")
-    rows = as_read_only(values).reshape(*values.shape[:-2], -1)
-    arrays = [rows if rows.dtype == empty.dtype else empty for empty in _NO_ROWS]
-    return PixelRows._make([*arrays, _ALL_VALID if valid is None else as_read_only(valid)])
+    depth, height, width, n_channels = values.shape
+    row_length = width * n_channels
+    if _is_crop(values):
+        pitches = values.strides[0] // values.itemsize, values.strides[1] // values.itemsize
+        span = (depth - 1) * pitches[0] + (height - 1) * pitches[1] + row_length
+        flat = as_strided(values, (span,), (values.itemsize,), writeable=False)
+    else:
+        flat, pitches = as_read_only(values).reshape(-1), (height * row_length, row_length)
+    uint8, uint16, float32 = (flat if flat.dtype == empty.dtype else empty for empty in _NO_ROWS)
+    mask = _ALL_VALID if valid is None else as_read_only(valid)
+    return PixelRows(uint8, uint16, float32, mask, row_length, pitches)
 
 
 def compute_offset_and_gain(ranges: FloatArray, n_channels: int) -> FloatArray:

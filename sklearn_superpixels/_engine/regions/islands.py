@@ -18,17 +18,26 @@ class MaskComponents(NamedTuple):
     run_components: LabelArray
     sizes: CountArray
 
+    def encode(self, window: tuple[slice, ...]) -> tuple[LabelArray, CountArray]:
+        """Return the labels and lengths of flat runs that cover `window`; -1 outside components.
+
+        In a volume, they cover all rows of the window's slices.
+        """
+        pitch, columns = self.shape[-1] + 1, window[-1]
+        row_indices, x = np.divmod(self.bounds, pitch)
+        width = columns.stop - columns.start
+        bounds = row_indices * width + np.clip(x - columns.start, 0, width)
+        step = math.prod(self.shape[1:-1]) * width
+        first, last = window[0].start * step, window[0].stop * step
+        labels = np.full(len(bounds) + 1, -1, np.int32)
+        labels[1::2] = self.run_components
+        return labels, np.diff(np.clip(bounds, first, last), prepend=first, append=last)
+
     def decode(self, window: tuple[slice, ...] | None = None) -> LabelArray:
         """Return the component of each pixel, or -1; only in `window` if that is given."""
-        *rows, columns = window or tuple(slice(0, size) for size in self.shape)
-        pitch, width = self.shape[-1] + 1, columns.stop - columns.start
-        row_indices, x = np.divmod(self.bounds, pitch)
-        bounds = row_indices * width + np.clip(x - columns.start, 0, width)
-        first, last = (rows[0].start, rows[0].stop) * np.array(math.prod(self.shape[1:-1]) * width)
-        values = np.full(len(bounds) + 1, -1, np.int32)
-        values[1::2] = self.run_components
-        lengths = np.diff(np.clip(bounds, first, last), prepend=first, append=last)
-        return values.repeat(lengths).reshape(-1, *self.shape[1:-1], width)[:, *rows[1:]]
+        window = window or tuple(slice(0, size) for size in self.shape)
+        shape = -1, *self.shape[1:-1], window[-1].stop - window[-1].start
+        return np.repeat(*self.encode(window)).reshape(shape)[:, *window[1:-1]]
 
 
 @kernel

@@ -109,6 +109,14 @@ class RunLengthLabels:
         return ShapeMoments(*compute_shape_moments(self.shape[-2], self.runs, self.n_regions))
 
     @property
+    def run_lengths(self) -> IndexArray:
+        """The pixel count of each run, without the padding of the rows."""
+        stops = np.minimum(self.runs.stops, self.shape[-1])
+        lengths, first_runs = np.diff(stops, prepend=np.int32(0)), self.runs.row_starts[:-1]
+        lengths[first_runs] = stops[first_runs]
+        return lengths
+
+    @property
     def areas(self) -> FloatArray:
         """The pixel count of each region."""
         return self.moments.sums[:, 0, 0]

@@ -99,8 +99,10 @@ def segment_batch(
     count, height, width = labels.shape
     n_features, n_loaded, side = len(plan.weights) - 1, low.shape[1], plan.grid.block_shape[1]
     planes = allocate_planes(1, height, width, n_loaded if side > 1 else n_features)
+    uint8, uint16, float32, valid, length, pitches = rows
     for i in range(count):
-        image = PixelRows(rows[0][i : i + 1], rows[1][i : i + 1], rows[2][i : i + 1], rows.valid)
+        first = i * pitches[0]
+        image = PixelRows(uint8[first:], uint16[first:], float32[first:], valid, length, pitches)
         if to_lab:
             load_lab_planes(0, height, image, low[i], gain[i], tails, planes)
         else:
