@@ -13,7 +13,7 @@ from ._engine import NamedChannels, compute_structure_map
 from ._segmentation import get_settings, read_input, resolve_settings
 from ._segmentation.dslic_segmenter import DSLICSegmenter
 from ._utils.arrays import FloatArray, ImageArray, LabelArray
-from ._utils.dtypes import append_fill_row
+from ._utils.dtypes import append_fill_row, paint_labels
 from ._utils.validation import import_extra
 
 __all__ = [
@@ -105,7 +105,7 @@ def plot_mean_colors(seg: Any, *, ax: Any = None, z: int | None = None) -> Any:
     channels = np.moveaxis(render_image(seg, z), 2, 0)
     labels = select_slice(seg.labels, seg.ndim, z)
     means = _compute_slice_means(labels, channels, seg.n_segments)
-    return _show_image(append_fill_row(means / 255, seg.n_segments, 0)[labels], ax)
+    return _show_image(paint_labels(append_fill_row(means / 255, seg.n_segments, 0), labels), ax)
 
 
 def plot_values(
@@ -142,8 +142,8 @@ def plot_values(
     seg, values = as_segmentation(seg), np.asarray(values, dtype=float)
     if values.ndim != 1:
         raise ValueError(f"values must hold one number for each segment; got {values.shape}.")
-    canvas = append_fill_row(values, seg.n_segments, None).take(
-        select_slice(seg.labels, seg.ndim, z)
+    canvas = paint_labels(
+        append_fill_row(values, seg.n_segments, None), select_slice(seg.labels, seg.ndim, z)
     )
     return _add_color_bar(_show_image(canvas, ax, cmap=cmap, interpolation="nearest"), label)
 

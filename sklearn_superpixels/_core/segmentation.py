@@ -14,7 +14,7 @@ from .._io.metadata import (
     ImageMetadata,
 )
 from .._utils.arrays import ClassArray, FloatArray, LabelArray
-from .._utils.dtypes import append_fill_row
+from .._utils.dtypes import append_fill_row, paint_labels
 from .._utils.parallel import map_with_positions
 from .._utils.validation import check_spacing
 from .batch import as_batch
@@ -174,7 +174,7 @@ class Segmentation(ImageContainer, NDArrayOperatorsMixin):
         table = append_fill_row(values, self.n_segments, fill)
         if table.dtype != np.asarray(values).dtype and self.labels.min() >= 0:
             table = np.asarray(values)
-        return table.take(self.labels, axis=0)
+        return paint_labels(table, self.labels)
 
     def dissolve(self, values: ArrayLike, *, return_values: bool = False) -> Any:
         """Join adjacent segments of equal value, such as a predicted class, into objects.

@@ -1,11 +1,14 @@
-"""Selection of dtypes, and tables whose dtype holds a no-data row."""
+"""Selection of dtypes, and tables with a no-data row for painting labels."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import ClassArray
+from .arrays import ClassArray, IndexArray
+
+PAINTED_PIXELS = 2**15  # At a time: `take` converts their labels to intp, within the cache.
 
 
 def find_common_dtype(table: ClassArray, fill: ClassArray) -> np.dtype[Any]:
@@ -34,3 +37,15 @@ def append_fill_row(values: ArrayLike, n_segments: int, fill: Any) -> ClassArray
         dtype = find_common_dtype(table, fill)
         table, fill = table.astype(dtype, copy=False), fill.astype(dtype)
     return np.concatenate([table, np.broadcast_to(fill, (1, *table.shape[1:]))])
+
+
+def paint_labels(table: np.ndarray, labels: IndexArray) -> np.ndarray:
+    """Return ``table[labels]``."""
+    out = np.empty((*labels.shape, *table.shape[1:]), table.dtype)
+    table, step = np.ascontiguousarray(table), PAINTED_PIXELS // math.prod(labels.shape[1:]) + 1
+    for start in range(0, len(labels), step):
+        rows = labels[start : start + step]
+        # "raise" buffers its output, so it is used only where it raises.
+        is_valid = rows.min() >= -len(table) and rows.max() < len(table)
+        table.take(rows, 0, out[start : start + step], "wrap" if is_valid else "raise")
+    return out

@@ -17,7 +17,7 @@ from .._io.files import is_path
 from .._io.metadata import ImageMetadata
 from .._io.writing import choose_nodata, convert_to_raster_dtype
 from .._utils.arrays import ImageArray, IndexArray
-from .._utils.dtypes import append_fill_row
+from .._utils.dtypes import append_fill_row, paint_labels
 from ._inputs import open_labels
 from ._output import assemble_tiles, check_out, check_out_dtype, write_geotiff
 from ._pipelines import split_model
@@ -39,7 +39,7 @@ def _paint_tile(
 ) -> np.ndarray:
     labels = restrict(labels, *image) if restrict else labels
     _check_labels(len(table) - 1, labels)
-    return np.asarray(table.take(labels, axis=0))
+    return paint_labels(table, labels)
 
 
 def _paint_tiles(

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 import sklearn_superpixels as sp
 from sklearn_superpixels._core.batch import as_batch, as_targets
 from sklearn_superpixels._core.estimators import BatchEstimator, unwrap_frozen
+from sklearn_superpixels._utils.dtypes import paint_labels
 
 
 def test_segment_without_data_keeps_its_label():
@@ -23,6 +24,24 @@ def test_spacing_is_kept():
     segmentation = sp.Segmentation.from_labels([[0, 1]], spacing=np.array([3, 1]))
     assert sp.Segmentation.from_labels(segmentation, [[1, 2]]).spacing == (3, 1)
     assert sp.graph.adjacency(segmentation)[0, 1] == 3
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (300, 257), (2, 40_000), (3, 200, 201)], ids=str)
+@pytest.mark.parametrize(
+    "table",
+    [
+        np.arange(5.0),
+        np.eye(5, 3, dtype=np.uint8)[::-1],
+        np.array([*"abcde"]),
+        np.array([*"abcde"], object),
+    ],
+)
+def test_paint_labels_equals_indexing(shape, table):
+    labels = np.random.default_rng(0).integers(-1, 5, shape, np.int32)
+    np.testing.assert_array_equal(paint_labels(table, labels), table[labels], strict=True)
+    labels.flat[-1] = 5
+    with pytest.raises(IndexError):
+        paint_labels(table, labels)
 
 
 @pytest.mark.parametrize(
