@@ -1,6 +1,7 @@
 """What `SuperpixelFeatures` learns from images, and the table builder that follows from it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -110,6 +111,27 @@ def _fit_projection(
     return fit_band_projection(np.concatenate(samples))
 
 
+@lru_cache(maxsize=64)  # A search fits many times. A projection is not hashable.
+def _list_feature_names(spec: FeatureSpec, kind: ImageKind) -> tuple[str, ...]:
+    builder = TableBuilder(spec, ValueScale(np.array([[0.0, 1.0]])))
+    shape = (1,) * kind.ndim  # The table of a single pixel has every column.
+    pixels = Pixels(np.zeros((1, 1, 1, kind.n_channels), np.uint8), None, shape)
+    columns = compute_columns(
+        builder,
+        pixels,
+        dict.fromkeys(kind.extra_names, np.zeros(shape)),
+        RunLengthLabels(np.zeros(shape, np.int32), 1),
+    )
+    names: list[str] = [name for name in columns if "{" not in name]
+    for index, template in enumerate(columns):
+        if "{" in template:
+            name = template.format(*kind.extra_names)
+            while name in names:
+                name += "_"
+            names.insert(index, name)
+    return tuple(names)
+
+
 def fit_from_summaries(
     features: SuperpixelFeatures,
     summaries: Sequence[ImageSummary],
@@ -146,23 +168,9 @@ def fit_from_summaries(
         features.band_projection_ = tuple(_fit_projection(features, kind, summaries))
 
     _get_explicit_range(features, kind)
-    builder = TableBuilder(_make_feature_spec(features, kind), ValueScale(np.array([[0.0, 1.0]])))
-    shape = (1,) * kind.ndim  # The table of a single pixel has every column.
-    pixels = Pixels(np.zeros((1, 1, 1, kind.n_channels), np.uint8), None, shape)
-    columns = compute_columns(
-        builder,
-        pixels,
-        dict.fromkeys(kind.extra_names, np.zeros(shape)),
-        RunLengthLabels(np.zeros(shape, np.int32), 1),
-    )
-    names: list[str] = [name for name in columns if "{" not in name]
-    for index, template in enumerate(columns):
-        if "{" in template:
-            name = template.format(*kind.extra_names)
-            while name in names:
-                name += "_"
-            names.insert(index, name)
-    features.feature_names_ = np.array(names, dtype=object)
+    spec = _make_feature_spec(features, kind)
+    list_names = _list_feature_names.__wrapped__ if spec.projection else _list_feature_names
+    features.feature_names_ = np.array(list_names(spec, kind), dtype=object)
 
 
 def make_table_builder(
