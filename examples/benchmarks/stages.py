@@ -47,7 +47,8 @@ def instrument_kernels():
                     function = getattr(value, "callee", value).py_func
                     key = function.__module__.rpartition(".")[2]
                     is_driver = function.__name__ in DRIVERS
-                    timed = function if is_driver else partial(run_timed, key, value)
+                    timed = partial(function) if is_driver else partial(run_timed, key, value)
+                    timed.callee = getattr(value, "callee", value)  # For loading from the cache.
                     setattr(module, name, timed)
 
 
