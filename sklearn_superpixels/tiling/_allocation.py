@@ -36,6 +36,7 @@ from ._seams import (
     find_adjacent_seams,
     list_cells,
     paint_seams,
+    segment_window,
 )
 from ._tiles import Task, TileGrid
 from ._windows import Source, Window, get_shape, intersect_windows, pad_window, shift_window
@@ -188,7 +189,8 @@ def segment_tile(segmenter: WindowSegmenter, plan: TilePlan, *tile: ImageArray) 
     window, seams, label_range, bounds = plan
     if not tile:
         return paint_seams(np.full(get_shape(window), -1, np.int32), window, seams)
-    labels = segmenter.segment_window(window, seams, tile[0], len(label_range), bounds).labels
+    settings, image = segmenter.prepare_window(window, seams, tile[0], len(label_range), bounds)
+    labels = segment_window(settings, image).labels
     labels = enforce_sizes(labels, len(label_range), bounds, segmenter.settings)
     offset_labels(labels.reshape(-1, copy=False), np.int32(label_range.start))
     return paint_seams(labels, window, seams)

@@ -106,7 +106,7 @@ class WindowSegmenter:
         reduced = max(max_area - min_area + 1, 2 * min_area - 1, int(MIN_HEADROOM * self.mean_size))
         return AreaBounds(min_area, min(reduced, max_area))
 
-    def _prepare_window(
+    def prepare_window(
         self,
         window: Window,
         seams: Sequence[SeamSegments],
@@ -114,6 +114,7 @@ class WindowSegmenter:
         n_segments: int | None,
         bounds: AreaBounds,
     ) -> tuple[SegmentationSettings, EngineInput]:
+        """Select the unassigned pixels. If `n_segments` is None, `mean_size` sets the count."""
         pixels, shape = self.reader.read_pixels(values), get_shape(window)
         valid = np.ones(shape, bool) if pixels.valid is None else pixels.valid.reshape(shape).copy()
         exclude_seams(valid, window, seams)
@@ -127,19 +128,11 @@ class WindowSegmenter:
         return self.settings._replace(n_segments=max(1, n_segments), bounds=bounds), image
 
     def measure_window(self, window: Window, values: ImageArray) -> MetricSample:
-        return measure_metric(*self._prepare_window(window, [], values, None, NO_BOUNDS))
+        return measure_metric(*self.prepare_window(window, [], values, None, NO_BOUNDS))
 
-    def segment_window(
-        self,
-        window: Window,
-        seams: Sequence[SeamSegments],
-        values: ImageArray,
-        n_segments: int | None,
-        bounds: AreaBounds,
-    ) -> SegmentationResult:
-        """Segment the unassigned pixels into `n_segments`, or if None as `mean_size` implies."""
-        settings, image = self._prepare_window(window, seams, values, n_segments, bounds)
-        return next(segment_images(settings, [image], with_centers=False))
+
+def segment_window(settings: SegmentationSettings, image: EngineInput) -> SegmentationResult:
+    return next(segment_images(settings, [image], with_centers=False))
 
 
 def _segment_seam(
@@ -148,13 +141,13 @@ def _segment_seam(
     earlier_seams: Sequence[SeamSegments],
     values: ImageArray,
 ) -> SeamSegments:
-    segment = partial(segmenter.segment_window, seam.window, earlier_seams, values)
-    result = segment(None, bounds := segmenter.open_bounds)
+    prepare = partial(segmenter.prepare_window, seam.window, earlier_seams, values)
+    result = segment_window(*prepare(None, bounds := segmenter.open_bounds))
     while (labels := enforce_area_bounds(result.labels, result.n_segments, bounds)) is None:
         if bounds.min_area > 1:  # Undersized segments are merged after the seams.
             bounds = bounds._replace(min_area=1)
         else:
-            result = segment(result.n_segments * 9 // 8 + 1, bounds)
+            result = segment_window(*prepare(result.n_segments * 9 // 8 + 1, bounds))
     is_kept = np.zeros(result.n_segments + 1, bool)  # The last is for -1.
     is_kept[labels[seam.core]] = True
     # Segments that the kept ones disconnect from the rest of the tile are kept too.

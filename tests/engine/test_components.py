@@ -105,5 +105,5 @@ def test_run_length_labels(rng, shape):
 def test_label_mask_equals_scipy(shape, fraction):
     mask = np.random.default_rng(0).random(shape) < fraction
     expected, actual = ndimage.label(mask)[0], label_mask(mask)
-    assert_array_equal(actual.decode(), expected - 1)
+    assert_array_equal(actual.decode(tuple(slice(0, size) for size in shape)), expected - 1)
     assert_array_equal(actual.sizes, np.bincount(expected.ravel())[1:])

@@ -33,9 +33,8 @@ class MaskComponents(NamedTuple):
         labels[1::2] = self.run_components
         return labels, np.diff(np.clip(bounds, first, last), prepend=first, append=last)
 
-    def decode(self, window: tuple[slice, ...] | None = None) -> LabelArray:
-        """Return the component of each pixel, or -1; only in `window` if that is given."""
-        window = window or tuple(slice(0, size) for size in self.shape)
+    def decode(self, window: tuple[slice, ...]) -> LabelArray:
+        """Return the component of each pixel in `window`, or -1."""
         shape = -1, *self.shape[1:-1], window[-1].stop - window[-1].start
         return np.repeat(*self.encode(window)).reshape(shape)[:, *window[1:-1]]
 

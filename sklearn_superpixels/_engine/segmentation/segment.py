@@ -69,7 +69,7 @@ def _segment_image(
         weights = make_initial_weights(settings, names)
         return SegmentationResult(labels, 0, centers, weights, (*names, "spatial"))
 
-    plan = make_plan(settings, source.features, shape, source.n_valid, len(names) > source.n_loaded)
+    plan = source.make_plan(settings)
     rows, labels = plan_strips(plan.grid.shape, source.halo), np.empty(plan.grid.shape, np.int32)
     is_threaded = get_thread_count() > 1 and labels.size * len(names) >= MIN_THREADED_VALUES
     seeds = plan.seeds if settings.uses_windows else None

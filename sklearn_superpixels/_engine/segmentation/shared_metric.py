@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._utils.arrays import FloatArray
 from ..filters.color import FULL_SCALE
-from .plan import make_grid, make_plan
+from .plan import make_grid
 from .settings import SegmentationSettings
 from .source import EngineInput, FeatureSource
 from .stages import cluster_blocks
@@ -25,11 +25,10 @@ class MetricSample(NamedTuple):
 def measure_metric(settings: SegmentationSettings, image: EngineInput) -> MetricSample:
     """Cluster an image that has valid pixels. The later stages would not change the metric."""
     source = FeatureSource(settings, image)
-    names, shape = source.features.names, source.pixels.shape
-    plan = make_plan(settings, source.features, shape, source.n_valid, len(names) > source.n_loaded)
+    plan = source.make_plan(settings)
     blocks = StripRunner(source, plan, plan_strips(plan.grid.shape, source.halo)).load_blocks()
     _, weights, ranges = cluster_blocks(blocks, plan, plan.seeds if settings.uses_windows else None)
-    return MetricSample(weights, ranges, (*names, "spatial"))
+    return MetricSample(weights, ranges, (*source.features.names, "spatial"))
 
 
 def fix_metric(

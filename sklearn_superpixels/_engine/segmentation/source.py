@@ -23,6 +23,7 @@ from ..filters.noise import MAX_PEAK, can_smooth_noise, estimate_sigma, select_n
 from ..filters.planes import FeaturePlanes, compute_axis_sigmas
 from ..filters.value_range import take_pixels
 from ..layout import Planes, slice_rows
+from .plan import SegmentationPlan, make_plan
 from .settings import (
     CAS_FEATURES,
     Features,
@@ -155,6 +156,10 @@ class FeatureSource:
         valid = True if pixels.valid is None else pixels.valid.reshape(channels[0].shape)
         peaks = [each.max(where=valid, initial=0) for each in channels]
         return sigma if (peaks <= ranges[:, 0] + MAX_PEAK * np.ptp(ranges, axis=1)).all() else 0.0
+
+    def make_plan(self, settings: SegmentationSettings) -> SegmentationPlan:
+        derives_features = len(self.features.names) > self.n_loaded
+        return make_plan(settings, self.features, self.pixels.shape, self.n_valid, derives_features)
 
     def load_rows(self, rows: tuple[int, int], n_channels: int, derive: bool = True) -> Planes:
         """Return the first `n_channels` features of `rows`; derived ones only if `derive`."""
